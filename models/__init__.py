@@ -1,0 +1,27 @@
+"""The mathematics of Faultwatch.
+
+The estimators are imported on first use, so that a process which only scores
+(`faultwatch.models.scorer`) loads NumPy and neither SciPy nor scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from faultwatch.models.grkneg import GRKnegOneClassSVM
+    from faultwatch.models.kernels import sigma
+    from faultwatch.models.multitask import MultiTaskOneClassSVM
+
+__all__ = ["GRKnegOneClassSVM", "MultiTaskOneClassSVM", "sigma"]
+
+_HOMES = {
+    "GRKnegOneClassSVM": "grkneg",
+    "MultiTaskOneClassSVM": "multitask",
+    "sigma": "kernels",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

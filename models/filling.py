@@ -1,0 +1,37 @@
+"""Nearest-neighbour estimates for the sensors that a row predates."""
+
+import numpy as np
+
+from faultwatch.models.kernels import Array, Index, squared_distances
+
+_CELLS = 1 << 20  # distances held at once
+
+
+def nearest(rows: Array, candidates: Array) -> Index:
+    """For each row, the index of the closest candidate."""
+    step = max(1, _CELLS // len(candidates))
+    found = np.empty(len(rows), dtype=np.intp)
+    for start in range(0, len(rows), step):
+        chunk = slice(start, start + step)
+        found[chunk] = squared_distances(rows[chunk], candidates).argmin(axis=1)
+    return found
+
+
+def fill_nearest(X: Array) -> Array:
+    """Gives each NaN the value in the nearest row that has one.
+
+    Sensors are filled from the one with most values to the one with fewest, and distance is
+    measured, unscaled, in those that come before. A sensor with no values stays NaN.
+    """
+    filled = X.copy()
+    known = ~np.isnan(X)
+    counts = known.sum(axis=0)
+    for count in np.unique(counts[(counts > 0) & (counts < len(X))])[::-1]:
+        older = filled[:, counts > count]
+        sources: dict[bytes, Index] = {}  # sensors added together share one search
+        for sensor in np.flatnonzero(counts == count):
+            has = known[:, sensor]
+            if (key := has.tobytes()) not in sources:
+                sources[key] = nearest(older[~has], older[has])
+            filled[~has, sensor] = X[has, sensor][sources[key]]
+    return filled

@@ -1,0 +1,48 @@
+"""The one-class SVM's dual problem, and what the estimators share."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.svm import OneClassSVM
+
+from faultwatch.models.kernels import Array, Index
+
+
+def solve(gram: Array, nu: float) -> tuple[Array, float]:
+    """Solves the ν one-class SVM for a Gram matrix.
+
+    Returns one weight α for each row, summing to 1, and the offset ρ: a point x is an outlier
+    when Σ αᵢ k(xᵢ, x) < ρ.
+    """
+    if not 0 < nu < 1:
+        raise ValueError(f"nu must lie between 0 and 1, not {nu}.")
+    # The solver's tolerance is absolute, and a wide kernel's entries differ very little.
+    unit = float(np.ptp(gram)) or 1.0
+    floor = float(gram.min())
+    svm = OneClassSVM(kernel="precomputed", nu=nu).fit((gram - floor) / unit)
+    total = svm.dual_coef_.sum()
+    alpha = np.zeros(len(gram))
+    alpha[svm.support_] = svm.dual_coef_[0] / total
+    return alpha, float(svm.offset_[0] / total * unit + floor)
+
+
+class OneClassEstimator(OutlierMixin, BaseEstimator):
+    """An outlier detector that sets `offset_` when fitted, and defines `score_samples`."""
+
+    offset_: float
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """How normal each row is: the lower, the stranger."""
+        raise NotImplementedError
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: ArrayLike) -> Index:
+        """+1 for normal rows and -1 for outliers."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def fit_predict(self, X: ArrayLike, y: ArrayLike | None = None, **keywords: object) -> Index:
+        """Fits, then predicts the same rows. Unlike scikit-learn's, it passes `y` on."""
+        return self.fit(X, y, **keywords).predict(X)
