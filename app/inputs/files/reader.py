@@ -1,0 +1,262 @@
+"""Read a file from top to bottom: settle its spellings, convert its rows, then sort them."""
+
+import codecs
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import compress, dropwhile, islice
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from faultwatch.app.errors import InvalidError
+from faultwatch.app.inputs.files import stamps
+from faultwatch.app.inputs.files.header import find_header, is_time_name
+from faultwatch.app.inputs.files.layout import Layout
+from faultwatch.app.inputs.files.numbers import MAX_PROBLEMS, DecimalSurvey, is_value
+from faultwatch.app.inputs.files.options import FileOptions
+from faultwatch.app.inputs.files.sensors import Columns, LabelReader, ValueReader
+from faultwatch.app.inputs.files.sources import Row, Source, open_source
+from faultwatch.app.inputs.files.spool import Spool
+from faultwatch.app.inputs.files.table import Table
+from faultwatch.app.inputs.files.vocabulary import SUMMARY
+from faultwatch.app.inputs.files.zones import Localiser
+from faultwatch.app.times import SECOND, Times
+
+BATCH_CELLS = 40_000
+UNTIMED_START = 946_684_800 * SECOND  # 2000-01-01
+
+
+@contextmanager
+def read_file(source: Path | bytes, options: FileOptions) -> Iterator[Table]:
+    """Read and check a whole CSV, TSV or xlsx file. Raises InvalidError or TooLargeError."""
+    zone = _check_options(options)
+    with ExitStack() as stack:
+        try:
+            table = _Reading(open_source(source, options, stack), options, zone, stack).table()
+        except (OSError, EOFError, zlib.error, UnicodeError) as error:
+            raise InvalidError(f"The file cannot be read: {error}.") from error
+        yield table
+
+
+def _check_options(options: FileOptions) -> ZoneInfo:
+    if options.decimal not in (None, ".", ","):
+        raise InvalidError(f"--decimal takes . or , and not {options.decimal!r}.", "decimal")
+    try:
+        codecs.encode("", options.encoding or "utf-8").decode(options.encoding or "utf-8")
+    except (LookupError, ValueError, TypeError, AttributeError):
+        raise InvalidError(
+            f"{options.encoding!r} is not an encoding: give --encoding one such as cp1251.",
+            "encoding",
+        ) from None
+    try:
+        return ZoneInfo(options.timezone)
+    except (KeyError, ValueError, OSError):
+        raise InvalidError(
+            f"{options.timezone!r} is not a time zone: give --timezone one such as Europe/Berlin.",
+            "timezone",
+        ) from None
+
+
+class _Reading:
+    def __init__(
+        self, source: Source, options: FileOptions, zone: ZoneInfo, stack: ExitStack
+    ) -> None:
+        self._source = source
+        self._options = options
+        self._stack = stack
+        self._header = find_header(source.sample())
+        self._layout = layout = Layout(self._header, options)
+        order, self._mark = self._survey()
+        self._stamps = stamps.StampReader(order, zone, layout.numeric_time)
+        self._localiser = Localiser(zone)
+        self._values = ValueReader(layout, self._mark, options)
+        names = self._header.names
+        self._labels = None if layout.label is None else LabelReader(names[layout.label])
+        self._time_name = " ".join(names[c] for c in (layout.time, layout.clock) if c is not None)
+        self._offset = stamps.header_offset(self._time_name)
+        self._any_local = False
+        self._rows = self._lost = self._skipped = 0
+        self._first_skipped = ""
+        self._problems: list[tuple[int, str]] = []
+
+    def table(self) -> Table:
+        width = len(self._layout.values)
+        with closing(Spool(width)) as unsorted:
+            for batch in self._batches():
+                self._convert(batch, unsorted)
+            for records in self._localiser.settle():
+                unsorted.add(records)
+            if self._lost == self._rows and self._problems:
+                raise InvalidError(f"No row can be read. {self._problems[0][1]}")
+            sensors = self._values.sensors()
+            store = self._stack.enter_context(closing(Spool(width)))
+            table = Table(sensors, self._labels.names if self._labels else None, store)
+            for records in unsorted.blocks():
+                table.add(records)
+        table.notes = [*self._notes(), *self._layout.notes, *sensors.notes]
+        if not table.readings:
+            raise InvalidError(" ".join(["The file has no sensor values.", *table.notes]))
+        table.rows = self._rows
+        table.lost += self._lost
+        for line, problem in self._problems:
+            table.report(line, problem)
+        return table
+
+    def _batches(self) -> Iterator[list[Row]]:
+        size = max(100, BATCH_CELLS // len(self._header.names))
+        with closing(self._source.rows()) as rows:
+            body = dropwhile(lambda row: row[0] <= self._header.line, rows)
+            while batch := list(islice(body, size)):
+                yield batch
+
+    def _columns(self, batch: list[Row]) -> tuple[Sequence[int], Columns]:
+        width = len(self._header.names)
+        lines, rows = zip(*batch, strict=True)
+        if set(map(len, rows)) != {width}:
+            rows = tuple((row + [""] * width)[:width] for row in rows)
+        return lines, list(zip(*rows, strict=True))
+
+    def _survey(self) -> tuple[str | None, str]:
+        """The order of dates and the decimal mark. Reads only as far as it takes to know them."""
+        layout, stated = self._layout, self._options.decimal
+        dates, marks = (
+            stamps.DateSurvey(self._options.day_first),
+            DecimalSurvey(self._source.separator),
+        )
+        dates.settled = layout.time is None or layout.numeric_time
+        numeric = [c for c in layout.values if not layout.is_text(c)]
+        for batch in self._batches():
+            lines, columns = self._columns(batch)
+            if not dates.settled and layout.time is not None:
+                dates.look(lines, columns[layout.time])
+            if not (stated or marks.settled):
+                for column in numeric:
+                    marks.look(lines, columns[column])
+            if dates.settled and (stated or marks.settled):
+                break
+        return dates.decide(), stated or marks.decide()
+
+    def _convert(self, batch: list[Row], spool: Spool) -> None:
+        layout = self._layout
+        batch = self._without_overlong(batch)
+        if not batch:
+            return
+        lines, columns = self._columns(batch)
+        if layout.time is None:
+            good = np.array([self._is_untimed_data(row) for _, row in batch])
+            times = UNTIMED_START + (self._rows + np.cumsum(good) - 1) * SECOND
+            local = np.zeros(len(batch), bool)
+            cells: Sequence[str] = [""] * len(batch)
+        else:
+            cells = layout.time_cells(columns)
+            times, local = self._stamps.read(lines, cells)
+            good = times != stamps.NO_TIME
+        if not good.all():
+            for index in np.flatnonzero(~good).tolist():
+                self._set_aside(lines[index], [column[index] for column in columns], cells[index])
+            if not good.any():
+                return
+            lines, columns = self._columns(list(compress(batch, good.tolist())))
+            times, local = times[good], local[good]
+        self._rows += len(lines)
+        records = np.zeros(len(lines), spool.dtype)
+        records["line"] = lines
+        records["time"] = times + self._milliseconds(columns, times)
+        self._values.fill(records, columns)
+        if self._labels and layout.label is not None:
+            records["label"] = self._labels.read(lines, columns[layout.label])
+        self._any_local |= bool(local.any())
+        if self._offset is None:
+            records = self._localiser.convert(records, local)
+        else:
+            records["time"] -= local * self._offset
+        spool.add(records)
+
+    def _milliseconds(self, columns: Columns, times: Times) -> Times | int:
+        """What a column of milliseconds adds to times in whole seconds."""
+        if self._layout.milliseconds is None:
+            return 0
+        cells = map(str.strip, columns[self._layout.milliseconds])
+        extra = [int(cell) if cell.isdecimal() and len(cell) < 4 else 0 for cell in cells]
+        return np.where(times % SECOND, 0, np.array(extra) * 1000)
+
+    def _without_overlong(self, batch: list[Row]) -> list[Row]:
+        """A row with too many cells has slipped, and its values may be under the wrong sensors."""
+        width = len(self._header.names)
+        kept = []
+        for line, row in batch:
+            if len(row) <= width or not "".join(row[width:]).strip():
+                kept.append((line, row))
+            elif any(map(is_value, row)):
+                self._lose(
+                    line,
+                    f"it has {len(row)} cells, ending in {row[-1]!r:.40}, and the header has "
+                    f"{width}: quote values that hold the separator.",
+                )
+            else:
+                self._set_aside(line, row, "")
+        return kept
+
+    def _is_untimed_data(self, row: list[str]) -> bool:
+        if SUMMARY.match(row[0]) and 0 in self._layout.values and not self._layout.is_text(0):
+            return False
+        return any(is_value(row[c]) for c in self._layout.values if c < len(row))
+
+    def _set_aside(self, line: int, row: list[str], time: str) -> None:
+        """Deal with a row that has no time: a repeated header, a remark, a total or a lost row."""
+        layout, header = self._layout, self._header.cells
+        row = [cell.strip().strip('\ufeff"') for cell in row]
+        if row[: len(header)] == header and header:
+            return self._skip(line, row)
+        named = any(is_time_name(cell) and cell in header for cell in row)
+        if named and sum(map(bool, row)) > 1 and not any(map(is_value, row)):
+            raise InvalidError(
+                f"Line {line} starts a table with other columns, {row!r:.100}: save each table "
+                "as a file of its own."
+            )
+        values = any(is_value(row[c]) for c in layout.values)
+        first = time.strip() or next(filter(None, row), "")
+        remark = SUMMARY.match(first) or first.startswith("#")
+        if layout.time is None or remark or not (values or time.strip()[:1].isdigit()):
+            return self._skip(line, row)
+        return self._lose(
+            line,
+            f"{time.strip()!r:.60} in {self._time_name!r} is not a time: write it like the "
+            "others, or check --time-column.",
+        )
+
+    def _skip(self, line: int, row: list[str]) -> None:
+        self._skipped += 1
+        text = " ".join(filter(None, row))
+        self._first_skipped = self._first_skipped or f"line {line}, {text!r:.60}"
+
+    def _lose(self, line: int, reason: str) -> None:
+        self._rows += 1
+        self._lost += 1
+        if len(self._problems) < 2 * MAX_PROBLEMS:
+            self._problems.append((line, f"Line {line}: {reason}"))
+
+    def _notes(self) -> Iterator[str]:
+        yield from self._source.notes
+        if not self._header.cells:
+            yield "Found no header, so the sensors are named by their column numbers."
+        if self._layout.time is not None:
+            how = sorted(self._stamps.spellings)
+            if self._any_local:
+                stated = self._offset is not None
+                how.append("at the header's offset" if stated else f"in {self._options.timezone}")
+            yield ", ".join([f"Read times from {self._time_name!r}", *how]) + "."
+        if self._layout.series:
+            names = " and ".join(repr(self._header.names[c]) for c in self._layout.series)
+            yield f"Read as long form: {names} says whose values a row holds."
+        if self._mark == ",":
+            yield "Read numbers with a decimal comma."
+        if self._labels:
+            yield self._labels.note()
+        if self._skipped:
+            yield (
+                f"Skipped rows that are not readings: {self._skipped:,}, the first on "
+                f"{self._first_skipped}."
+            )
