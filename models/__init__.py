@@ -8,13 +8,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from faultwatch.models.detector import Detector
     from faultwatch.models.grkneg import GRKnegOneClassSVM
     from faultwatch.models.kernels import sigma
     from faultwatch.models.multitask import MultiTaskOneClassSVM
 
-__all__ = ["GRKnegOneClassSVM", "MultiTaskOneClassSVM", "sigma"]
+__all__ = ["Detector", "GRKnegOneClassSVM", "MultiTaskOneClassSVM", "sigma"]
 
 _HOMES = {
+    "Detector": "detector",
     "GRKnegOneClassSVM": "grkneg",
     "MultiTaskOneClassSVM": "multitask",
     "sigma": "kernels",

@@ -35,3 +35,22 @@ def fill_nearest(X: Array) -> Array:
                 sources[key] = nearest(older[~has], older[has])
             filled[~has, sensor] = X[has, sensor][sources[key]]
     return filled
+
+
+def fill_gaps(Z: Array, donors: int = 512) -> Array:
+    """Fills scattered NaN from the nearest of a few complete rows, or failing those with zero.
+
+    Unlike `fill_nearest` its cost is linear in the rows, whatever they lack.
+    """
+    missing = np.isnan(Z)
+    incomplete = np.flatnonzero(missing.any(axis=1))
+    if not len(incomplete):
+        return Z
+    lacking = missing.sum(axis=1)
+    fullest = np.flatnonzero(lacking <= np.partition(lacking, len(Z) // 10)[len(Z) // 10])
+    pool = np.nan_to_num(Z[fullest[:: len(fullest) // donors + 1]])
+    filled, tame = np.nan_to_num(Z), np.clip(pool, -1e3, 1e3)
+    for rows in np.array_split(incomplete, len(incomplete) // 2048 + 1):
+        distances = ~missing[rows] @ np.square(tame).T - 2 * filled[rows] @ tame.T
+        filled[rows] = np.where(missing[rows], pool[distances.argmin(axis=1)], Z[rows])
+    return filled

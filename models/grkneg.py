@@ -20,10 +20,8 @@ def draw_references(
     P, N, D = len(healthy), len(faults), healthy.shape[1]
 
     def negative(count: int) -> Array:
-        if np.ptp(faults, axis=0).any():
-            spread = faults.std(axis=0, ddof=1)
-        else:  # one fault, or copies of one, has no spread of its own
-            spread = healthy.std(axis=0)
+        # One fault, or copies of one, has no spread of its own.
+        spread = faults.std(axis=0, ddof=1) if np.ptp(faults, axis=0).any() else healthy.std(axis=0)
         return faults.mean(axis=0) + spread * random.standard_normal((count, D))
 
     def positive(count: int, push: float = 0.0) -> Array:

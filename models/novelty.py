@@ -1,0 +1,118 @@
+"""Fits one view's one-class SVM, and sets its threshold from held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri
+
+from faultwatch.models.filling import nearest
+from faultwatch.models.kernels import Array, Index, Mask, gaussian
+from faultwatch.models.metric import Metric
+from faultwatch.models.multitask import solve_tasks
+from faultwatch.models.thresholds import folds
+from faultwatch.models.views import expansion, novelty
+from faultwatch.models.whitening import Moments, Prior, fit_metric
+
+NU = 0.25
+SAMPLE = 256
+WIDTH = 1.0
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A view's inputs in the healthy rows.
+
+    Attributes
+    ----------
+    rows : (n, inputs) the ordinary rows, in time order, and `tasks` (n,) the task of each.
+    vouched : rows that an operator labelled normal. They are never held out.
+    source : rows that predate the judged sensors, and so hold only the given inputs.
+    """
+
+    rows: Array
+    tasks: Index
+    vouched: Array
+    source: Array
+    mu: float
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """A one-class SVM in a metric's coordinates."""
+
+    metric: Metric
+    vectors: Array
+    alpha: Array
+    width: float
+    offset: float
+
+    def novelty(self, points: Array) -> Array:
+        slopes, intercepts = expansion(self.vectors, self.alpha, self.width)
+        chunks = np.split(points, range(1024, len(points), 1024))
+        return np.concatenate([novelty(c.T, slopes, intercepts, self.width) for c in chunks])
+
+    def distances(self, points: Array) -> Array:
+        """The score before it is divided by the threshold."""
+        return np.sqrt(np.maximum(self.novelty(points) - self.offset, 0))
+
+    def gaussian_threshold(self, rows: Array, rate: float) -> float:
+        """The threshold that Gaussian rows would need, if as spread as the metric allows.
+
+        Held-out rows alone would undo whatever the metric grants beyond their own spread.
+        """
+        freedom = max(float(self.metric.whiten(rows).var(axis=0).sum()), 1.0)
+        axes = np.sqrt(chdtri(freedom, rate)) * np.eye(self.vectors.shape[1])
+        return float(np.median(self.distances(np.vstack([axes, -axes]))))
+
+
+def thin(rows: Array | Index, count: int, random: np.random.Generator) -> Index:
+    """The positions of at most `count` of the rows: one at random from each equal stretch."""
+    if len(rows) <= count:
+        return np.arange(len(rows))
+    edges = np.linspace(0, len(rows), count + 1).astype(int)
+    return random.integers(edges[:-1], edges[1:])
+
+
+def fit_boundary(
+    lesson: Lesson, kept: Mask, moments: Moments, prior: Prior, random: np.random.Generator
+) -> Boundary:
+    """The multi-task one-class SVM of a sample of the `kept` rows, whose `moments` are given."""
+    metric = fit_metric(moments, prior)
+    target = lesson.tasks.max()
+    groups = [
+        np.flatnonzero(kept & mask) for mask in (lesson.tasks == target, lesson.tasks < target)
+    ]
+    each = SAMPLE // sum(len(rows) > 0 for rows in (*groups, lesson.source))
+    chosen = np.concatenate([rows[thin(rows, each, random)] for rows in groups])
+    points = metric.whiten(np.vstack([lesson.rows[chosen], lesson.vouched]))
+    tasks = np.r_[lesson.tasks[chosen], np.full(len(lesson.vouched), target)]
+    if len(lesson.source):
+        # MTL II: the new sensors' coordinates come from the nearest row in the old ones.
+        source = lesson.source[thin(lesson.source, each, random)]
+        old = np.count_nonzero(prior.weights[: prior.given])
+        known = (source - metric.mean[: prior.given]) @ metric.matrix[: prior.given, :old]
+        points = np.vstack([points, np.c_[known, points[nearest(known, points[:, :old]), old:]]])
+        tasks = np.r_[tasks, np.full(len(source), target - 1)]
+
+    spread = float(np.median(np.square(points).sum(axis=1)))
+    width = float(np.sqrt(WIDTH * (spread + 2)))
+    alpha, _ = solve_tasks(gaussian(points, points, width), tasks, lesson.mu, NU)
+    support = alpha > 0
+    svm = Boundary(metric, points[support], alpha[support] / alpha.sum(), width, 0.0)
+    lowest = svm.novelty(np.vstack([points, np.zeros(points.shape[1])])).min()
+    return Boundary(metric, svm.vectors, svm.alpha, width, float(lowest) - 0.01)
+
+
+def cross_fit(
+    lesson: Lesson, prior: Prior, sequential: bool, random: np.random.Generator
+) -> tuple[Boundary, Array]:
+    """The boundary of all the rows, and each row's distance from one fitted without it."""
+    moments, n = Moments.of(lesson.rows), len(lesson.rows)
+    held_out = np.empty(n)
+    for fold in folds(n, sequential):
+        kept = np.ones(n, bool)
+        kept[fold] = False
+        rows = lesson.rows[fold]
+        svm = fit_boundary(lesson, kept, moments - Moments.of(rows), prior, random)
+        held_out[fold] = svm.distances(svm.metric.whiten(rows))
+    return fit_boundary(lesson, np.ones(n, bool), moments, prior, random), held_out

@@ -1,0 +1,145 @@
+"""What kind of sensor each column is, and which sensors can be learnt together."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from faultwatch.models.kernels import Array, Index, Mask
+from faultwatch.models.signals import LARGEST, Signals, rates
+
+FEWEST_VALUES = 3
+GAP = 20
+"""Usual intervals without a reading that make a gap."""
+
+CONSTANT_SPREAD = 1e-4
+"""The spread granted to a sensor that never moved, as a share of its value (of 1, at zero)."""
+
+RATE_SPREAD = 0.05
+"""The least spread of a counter's rate, as a share of that rate."""
+
+MOST_COHORTS = 5
+
+
+def fit_signals(X: Array, times: Array, teaches: Mask, context: Mask, sequential: bool) -> Signals:
+    """Finds the counters, and each sensor's centre and scale in the cells that `teaches` marks."""
+    d = X.shape[1]
+    steps = np.diff(times)
+    interval, slow = np.quantile(steps[steps > 0], [0.5, 0.9]) if (steps > 0).any() else (1, 1)
+    signals = Signals(
+        np.zeros(d),
+        np.ones(d),
+        counters=np.zeros(d, bool),
+        per_second=np.zeros(d, bool),
+        squared=np.zeros(0, np.intp),
+        interval=float(interval),
+        gap=float(max(GAP * interval, 3 * slow)),
+    )
+    steps = signals.steps(times, len(X))
+    for sensor in np.flatnonzero(teaches.any(axis=0)):
+        column = np.clip(X[:, sensor], -LARGEST, LARGEST)
+        values, least = column[teaches[:, sensor]], 0.0
+        if sequential and _counts(values):
+            both = rates(np.c_[column, column], steps, np.array([False, True]))[teaches[:, sensor]]
+            both = both[np.isfinite(both).all(axis=1)]
+            if both.any():
+                unsteadiness = (both / both.max(axis=0)).std(axis=0) / (both / both.max(0)).mean(0)
+                by_time = unsteadiness[1] <= 1.1 * unsteadiness[0] + 1e-9
+                signals.counters[sensor], signals.per_second[sensor] = True, by_time
+                values = both[:, int(by_time)]
+                least = RATE_SPREAD * float(np.median(values[values > 0]))
+        signals.centre[sensor], spread = _centre_and_spread(values)
+        signals.scale[sensor] = max(spread, least)
+    if not context.any():
+        return signals
+    return replace(signals, squared=_curved(signals.channels(X, times), teaches, context))
+
+
+def _counts(values: Array) -> bool:
+    """Whether a sensor only ever rises, but for a rare reset to near its lowest value."""
+    steps = np.diff(values)
+    rises, falls = np.count_nonzero(steps > 0), np.flatnonzero(steps < 0)
+    if rises < 6 or len(falls) > rises / 50:
+        return False
+    lowest = values.min()
+    return bool((values[falls + 1] - lowest <= 0.2 * (values[falls] - lowest)).all())
+
+
+def _centre_and_spread(values: Array) -> tuple[float, float]:
+    """The median, and a quarter of the range that is left when spikes are set aside."""
+    ordered = np.sort(values)
+    centre = float(ordered[len(ordered) // 2])
+    for share in (0.04, 0.002, 0.0):
+        cut = int(share * len(ordered))
+        spread = float(ordered[-1 - cut] - ordered[cut]) / 4
+        if spread > max(1e-12 * abs(centre), 1e-290):
+            return centre, spread
+    return centre, CONSTANT_SPREAD * (abs(centre) if abs(centre) > 1e-280 else 1.0)
+
+
+def _curved(Z: Array, teaches: Mask, context: Mask) -> Index:
+    """The context sensors whose square explains a good part of some other sensor."""
+    Z = np.clip(np.nan_to_num(Z[teaches[:, context].any(axis=1)]), -10, 10)
+    if len(Z) < 50:
+        return np.zeros(0, np.intp)
+    straight = np.c_[np.ones(len(Z)), Z[:, context]]
+    rest = np.c_[np.square(Z[:, context]), Z[:, ~context]]
+    rest -= straight @ np.linalg.lstsq(straight, rest)[0]
+    squares, others = np.split(rest, [context.sum()], axis=1)
+    covariance = squares.T @ others / len(Z)
+    explained = np.square(covariance) / (np.outer(squares.var(axis=0), others.var(axis=0)) + 1e-12)
+    useful = (squares.std(axis=0) > 0.2) & (explained.max(axis=1, initial=0) > 0.1)
+    return np.flatnonzero(context)[useful]
+
+
+def noise_floors(Z: Array, counters: Mask) -> Array:
+    """The variance that each channel is granted whatever the baseline shows.
+
+    A quantised sensor hides up to half a step, a steady counter's rate is not held to its last
+    digit, and a constant sensor has the spread that its scale grants it.
+    """
+    floors = np.ones(Z.shape[1])
+    for channel, column in enumerate(Z.T):
+        spacing = np.diff(np.unique(column[np.isfinite(column)]))
+        spacing = spacing[spacing > 1e-6]
+        if len(spacing):
+            floors[channel] = min(float(np.median(spacing)), 4.0) ** 2 / 12
+    floors[: len(counters)][counters] = np.maximum(floors[: len(counters)][counters], 0.25)
+    return floors
+
+
+def cohorts(teaches: Mask, allowed: Mask, sensors: Index) -> list[tuple[Index, Mask]]:
+    """Groups sensors, oldest first, by the rows that they can be learnt from.
+
+    `allowed` marks the cells that may teach, and `teaches` those of them that hold a value.
+    Returns each group with its rows. A sensor joins the oldest one whose rows it nearly covers.
+    """
+    first, counts = teaches.argmax(axis=0), teaches.sum(axis=0)
+    patchy = counts < 0.5 * (allowed & np.maximum.accumulate(teaches, axis=0)).sum(axis=0)
+    waiting = sensors[np.lexsort((-counts[sensors], first[sensors], patchy[sensors]))]
+    groups: list[tuple[Index, Mask]] = []
+    while len(waiting):
+        rows = teaches[:, waiting[0]]
+        late = np.cumsum(rows)[first[waiting]] - 1
+        shared = teaches[rows][:, waiting].sum(axis=0)
+        joins = (late <= max(0.05 * rows.sum(), min(10, 0.2 * rows.sum()))) & (
+            shared >= 0.5 * rows.sum()
+        )
+        if len(groups) == MOST_COHORTS - 1:
+            joins = shared >= FEWEST_VALUES
+        members = np.sort(waiting[joins])
+        groups.append((members, teaches[:, members].any(axis=1) & allowed[:, members].all(axis=1)))
+        waiting = waiting[~joins] if len(groups) < MOST_COHORTS else waiting[:0]
+    return groups
+
+
+def effective_samples(values: Array) -> float:
+    """How many independent samples a series is worth: n over its autocorrelation time."""
+    n = len(values)
+    centred = np.clip(values, -10, 10)
+    centred = centred - centred.mean()
+    if n < 10 or centred.std() < 1e-9:
+        return float(n)
+    covariance = np.fft.irfft(np.square(np.abs(np.fft.rfft(centred, 2 * n))))[1 : n // 2]
+    correlation = covariance / (centred @ centred)
+    lasting = np.logical_and.accumulate(correlation > min(2.5 / np.sqrt(n), 0.5))
+    return n / (1 + 2 * float(correlation[lasting].sum()))
