@@ -35,11 +35,14 @@ def tidy(name: str) -> str:
     return "".join(filter(str.isprintable, name)).strip()
 
 
-def find_header(sample: list[Row]) -> Header:
+def find_header(sample: list[Row], grid: bool) -> Header:
+    """In a `grid`, which a workbook is, cells cannot slip into the wrong column."""
     width = max((len(row) for _, row in sample), default=0)
     if width > MAX_COLUMNS:
         raise TooLargeError(f"The file has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
     rows = [row + [""] * (width - len(row)) for _, row in sample]
+    if grid:
+        sample = [(line, row) for (line, _), row in zip(sample, rows, strict=True)]
     data = _data_rows(rows)
     if not data:
         raise InvalidError(

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from faultwatch.app.errors import InvalidError
 from faultwatch.app.inputs.files import stamps, vocabulary
@@ -20,8 +20,10 @@ class Layout:
         self.notes: list[str] = []
         self.time: int | None = None
         self.clock: int | None = None  # the time of day, where `time` holds only the date
+        self._month_and_day: list[int] = []  # where `time` holds only the year
+        self._minute_and_second: list[int] | None = None  # where `clock` holds only the hour
         self.milliseconds: int | None = None
-        self.numeric_time = False
+        self.numeric_time: str | None = None  # what a time column of plain numbers counts
         self.series: list[int] = []
         self.unit: int | None = None
         self.quality: int | None = None
@@ -40,9 +42,25 @@ class Layout:
 
     def time_cells(self, columns: Sequence[Sequence[str]]) -> Sequence[str]:
         assert self.time is not None
+        days = columns[self.time]
+        if self._month_and_day:
+            parts = (columns[c] for c in self._month_and_day)
+            days = list(map("-".join, zip(days, *parts, strict=True)))
         if self.clock is None:
-            return columns[self.time]
-        return list(map(stamps.join, columns[self.time], columns[self.clock]))
+            return days
+        clocks = columns[self.clock]
+        if self._minute_and_second is not None:
+            parts = (columns[c] for c in self._minute_and_second)
+            clocks = [
+                ":".join(part.strip().zfill(2) for part in (*row, "0")[:3]) if all(row) else ""
+                for row in zip(clocks, *parts, strict=True)
+            ]
+        return list(map(stamps.join, days, map(stamps.spell_clock, clocks)))
+
+    @property
+    def time_columns(self) -> list[int]:
+        parts = [self.time, *self._month_and_day, self.clock, *(self._minute_and_second or ())]
+        return [c for c in parts if c is not None]
 
     def is_text(self, column: int) -> bool:
         cells = [cell for cell in self._cells[column] if cell.lower() not in vocabulary.STATUS]
@@ -87,12 +105,7 @@ class Layout:
         names, rows = self.header.names, len(self.header.body)
         dated = [c for c in self._free if self._mostly(c, stamps.is_stamp)]
         clocks = [c for c in self._free if self._mostly(c, stamps.is_clock)]
-        counted = [
-            c
-            for c in self._free
-            if self._mostly(c, stamps.is_numeric_time if is_time_name(names[c]) else _is_unix)
-            and (is_time_name(names[c]) or (c == 0 and names[c] == "column 1"))
-        ]
+        counted = [c for c in self._free if self._kind_of_number(c) and self._may_be_time(c)]
 
         def rank(c: int) -> tuple[bool, ...]:
             cells = self._cells[c]
@@ -108,7 +121,11 @@ class Layout:
             self.time = chosen
         elif dated or counted:
             self.time = max(dated + counted, key=rank)
-        elif not options.untimed:
+        elif len(calendar := self._called_in_turn("year", "month", "day")) == 3:
+            dated, self.time, self._month_and_day = calendar, calendar[0], calendar[1:]
+        elif not options.untimed or any(
+            is_time_name(names[c]) and self.is_text(c) and c not in clocks for c in self._free
+        ):
             raise self._no_time()
         else:
             self.notes.append(
@@ -116,21 +133,63 @@ class Layout:
             )
         if (time := self.time) is not None:
             self._take(time)
-            self.numeric_time = time not in dated
-            if clocks and not any(map(stamps.has_clock, self._cells[time])):
-                self.clock = self._take(min(clocks, key=lambda c: (abs(c - time), -c)))
+            if time not in dated:
+                self.numeric_time = self._kind_of_number(time) or stamps.ELAPSED
+            if not any(map(stamps.has_clock, self._cells[time])) and self._holds_days(time):
+                self._find_clock(time, clocks)
+            for c in self.time_columns:
+                self._take(c)
             extra = self._called(vocabulary.MILLISECOND_NAMES)
             if extra and extra[0] - 1 in (time, self.clock):
                 self.milliseconds = self._take(extra[0])
         for c in list(self._free):
             if c in dated or c in clocks or c in counted:
                 self._drop(c, "it holds times (choose the time column with --time-column)")
-            elif is_time_name(names[c]) and len(plain(names[c])) > 3 and self._rises(c):
+            elif is_time_name(names[c]) and self._rises(c) and self._may_count_time(c):
                 self._drop(c, "it counts time")
+
+    def _holds_days(self, column: int) -> bool:
+        return not self.numeric_time or self._mostly(column, lambda cell: len(cell) in (5, 8))
+
+    def _find_clock(self, time: int, clocks: list[int]) -> None:
+        clocks = clocks or [
+            c
+            for c in self._free
+            if is_time_name(self.header.names[c])
+            and abs(c - time) == 1
+            and len(self.header.names[c]) > 3
+            and self._mostly(c, lambda cell: stamps.is_clock(stamps.spell_clock(cell)))
+        ]
+        if clocks:
+            self.clock = min(clocks, key=lambda c: (abs(c - time), -c))
+        elif parts := self._called_in_turn("hour", "minute", "second"):
+            self.clock, self._minute_and_second = parts[0], parts[1:]
+
+    def _called_in_turn(self, *words: str) -> list[int]:
+        """The columns with these names, up to the first that is absent."""
+        found = (self._called(frozenset([word])) for word in words)
+        return [columns[0] for columns in takewhile(bool, found)]
+
+    def _kind_of_number(self, column: int) -> str | None:
+        if not self._mostly(column, stamps.is_numeric_time):
+            return None
+        return stamps.EXCEL if self._mostly(column, stamps.is_excel_day) else stamps.UNIX
+
+    def _may_be_time(self, column: int) -> bool:
+        """Whether numbers in the range of times are times, and not a meter or seconds of a day."""
+        name, cells = self.header.names[column], self._cells[column]
+        if self._kind_of_number(column) == stamps.EXCEL:
+            return is_time_name(name) and ("dat" in name.lower() or not "".join(cells).isdigit())
+        return is_time_name(name) or (name == "column 1" and self._mostly(column, _is_recent))
+
+    def _may_count_time(self, column: int) -> bool:
+        """T is a temperature, but t at the head of a file with no other time is not."""
+        name = self.header.names[column]
+        return len(plain(name.split()[0])) > 3 or (column == 0 and self.time is None)
 
     def _rises(self, column: int) -> bool:
         try:
-            numbers = [float(cell.replace(",", ".")) for cell in self._cells[column]]
+            numbers = [float(c.replace(",", ".")) for c in self._cells[column] if is_value(c)]
         except ValueError:
             return False
         return len(set(numbers)) > 1 and numbers in (sorted(numbers), sorted(numbers)[::-1])
@@ -159,42 +218,45 @@ class Layout:
             and self.is_text(c)
             and 2 * len(self._cells[c]) > len(self.header.body)
         ]
-        value = [c for c in self._called(vocabulary.VALUE_NAMES) if not self.is_text(c)]
-        named = [
+        numeric = [c for c in self._free if c not in aside and not self.is_text(c)]
+        value = [c for c in self._called(vocabulary.VALUE_NAMES) if c in numeric]
+        series = [
             c
             for c in self._called(vocabulary.SERIES_NAMES | vocabulary.OWNER_NAMES)
-            if c in texts
-            or (all(map(str.isdigit, self._cells[c])) and (value or self._tells_apart([c])))
+            if c in texts or (self._is_id(c) and (value or self._tells_apart([c])))
         ]
-        others = [c for c in texts if c not in named and c not in value]
-        series = named
-        if not self._tells_apart(named):
-            extra = next((c for c in others if self._tells_apart([*named, c])), None)
-            if extra is not None:
-                series = [*named, extra]
-            elif value and not named:
-                numeric = [c for c in self._free if c not in aside and not self.is_text(c)]
-                series = others[:1] if len(numeric) == 1 else self._called(frozenset({"name"}))
-        self.series = sorted(series, key=lambda c: (plain(self.header.names[c]) == "field", c))
+        others = [c for c in texts if c not in series]
+        if not self._tells_apart(series):
+            extra = [c for c in others if self._tells_apart([*series, c])]
+            if value and not series and not extra:
+                extra = others if len(numeric) == 1 else self._called(vocabulary.GENERAL_NAMES)
+            series += extra[:1]
         if not series:
             return
+        owned = set(series) <= set(self._called(vocabulary.OWNER_NAMES))
+        self.series = sorted(series, key=lambda c: (plain(self.header.names[c]) == "field", c))
         for c in series:
             self._take(c)
-        value = [c for c in value if c in self._free]
-        if value:
+        if not value and len(numeric) == 1:
+            value = [c for c in numeric if c in self._free]
+        # Rows of several machines are wide rows, even if one of their sensors is called State.
+        if value and not (owned and len(set(numeric) - set(series)) > 1):
             self.unit = self._take(unit[0]) if unit else None
-            self.quality = self._take(quality[0]) if quality else None
+            self.quality = quality[0] if quality else None
             for c in [c for c in self._free if c not in value]:
                 self._drop(c, f"the values are in {self.header.names[value[0]]!r}")
 
+    def _is_id(self, column: int) -> bool:
+        return bool(self._cells[column]) and all(map(str.isdigit, self._cells[column]))
+
     def _tells_apart(self, columns: list[int]) -> bool:
         """Whether times repeat, and these columns are what differs between such rows."""
-        stamp = [c for c in (self.time, self.clock, self.milliseconds) if c is not None]
+        stamp = self.time_columns + ([] if self.milliseconds is None else [self.milliseconds])
         body = self.header.body
         times = len({tuple(row[c] for c in stamp) for row in body})
         pairs = len({tuple(row[c] for c in (*stamp, *columns)) for row in body})
         names = len({tuple(row[c] for c in columns) for row in body})
-        return 4 * times <= 3 * len(body) and 10 * pairs >= 9 * len(body) and names < len(body)
+        return times <= 0.75 * len(body) and pairs >= 0.9 * len(body) and names <= 0.5 * len(body)
 
     def _leave_out_bookkeeping(self) -> None:
         for c in list(self._free):
@@ -229,5 +291,5 @@ class Layout:
         return counts and before and min(numbers) < 2 and not vocabulary.ACCUMULATOR.search(name)
 
 
-def _is_unix(cell: str) -> bool:
-    return stamps.is_numeric_time(cell) and cell[:10].isdigit() and len(cell) > 9
+def _is_recent(cell: str) -> bool:
+    return len(cell) >= 10 and cell[:10].isdigit() and cell[0] in "12"

@@ -15,6 +15,7 @@ from faultwatch.app.inputs.files.vocabulary import STATUS, SWITCHES, UNIT
 # Stands for a cell that looks like a number and is none, until its column is known to be a sensor.
 UNREADABLE = math.inf
 MAX_PROBLEMS = 20
+MAX_WORDS = 20
 
 _GAP = "[ '’\u00a0\u202f\u2009]"
 _SPELLINGS = {
@@ -25,7 +26,9 @@ _SPELLINGS = {
     ",": re.compile(rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:\.|{_GAP})\d{{3}})+)(?:,\d*)?|,\d+)"),
 }
 _SCIENTIFIC = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)[eE][+-]?\d+")
-_WITH_UNIT = re.compile(rf"(.{{0,40}}?\d)\s?({UNIT.pattern})", re.IGNORECASE)
+# One letter is a unit only after a space: 12 A is a current, and 12A the name of a line.
+_WITH_UNIT = re.compile(rf"(.{{0,40}}?\d)(?:\s|(?![a-z]$))({UNIT.pattern})", re.IGNORECASE)
+_TYPOGRAPHIC = str.maketrans("−–\uff0d\uff0e\uff0c", "---.,")
 _NUMBER_START = re.compile(r"[+-]?[.,]?\d")
 _NOT_DIGITS = re.compile(r"[^\d+-]")
 
@@ -41,7 +44,7 @@ def _read(text: str, mark: str) -> float | None:
 
 def _split_unit(cell: str) -> tuple[str, str]:
     """Take off what spreadsheets and dashboards put around a number."""
-    text = cell.strip().lstrip("=").strip("\"'").replace("−", "-")
+    text = cell.strip().lstrip("=").strip("\"'").translate(_TYPOGRAPHIC)
     if text[:1] == "(" and text[-1:] == ")":
         text = f"-{text[1:-1]}"
     elif text[-1:] == "-" and text[:1].isdigit():
@@ -74,13 +77,15 @@ class DecimalSurvey:
     def settled(self) -> bool:
         return bool(self._votes)
 
-    def look(self, lines: Sequence[int], cells: Sequence[str]) -> None:
-        joined = "".join(cells)
-        if "," not in joined and ("." not in joined or self._separator == ","):
-            if "." in joined and self._separator == ",":
-                self._look_closely(lines[:50], cells[:50])
-        else:
-            self._look_closely(lines, cells)
+    def look(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:
+        joined = ["".join(cells) for cells in columns]
+        if self._separator == "," and not any("," in text for text in joined):
+            if any("." in text for text in joined):
+                self._votes["."] += 1
+            return
+        for cells, text in zip(columns, joined, strict=True):
+            if "." in text or "," in text:
+                self._look_closely(lines, cells)
 
     def _look_closely(self, lines: Sequence[int], cells: Sequence[str]) -> None:
         votes = 0
@@ -89,12 +94,14 @@ class DecimalSurvey:
             if "." not in text and "," not in text:
                 continue
             marks = [mark for mark, pattern in _SPELLINGS.items() if pattern.fullmatch(text)]
+            if _SCIENTIFIC.fullmatch(text) and self._separator:  # a workbook's are typed numbers
+                marks = ["," if "," in text else "."]
             if len(marks) == 1:
                 self._votes[marks[0]] += 1
                 votes += 1
                 if votes == 20:
                     return
-            elif marks and ("," in text or self._separator != ","):
+            elif marks:
                 self._doubt = self._doubt or (line, text)
 
     def decide(self) -> str:
@@ -127,6 +134,13 @@ class Tally:
         """Mostly values, or values between long stretches of the same few words."""
         values = self.numbers + self.switches
         return values > 0 and (values >= self.text or (self.numbers > 2 and len(self.words) < 6))
+
+    @property
+    def has_other_mark(self) -> bool:
+        """Whether it uses the other decimal mark, too often for a slip: its 1,234 is in doubt."""
+        cells = [_split_unit(cell)[0] for _, cell in self.unreadable]
+        count = sum(any(p.fullmatch(cell) for p in _SPELLINGS.values()) for cell in cells)
+        return count > min(2, self.numbers) and 2 * count > len(cells)
 
     def read(self, lines: Sequence[int], cells: Sequence[str], mark: str) -> NDArray[np.float64]:
         """The cells as numbers: NaN where missing, and UNREADABLE where garbled."""
@@ -163,8 +177,7 @@ class Tally:
             if len(self.unreadable) < MAX_PROBLEMS:
                 self.unreadable.append((line, word))
             return UNREADABLE
-        if len(self.words) < MAX_PROBLEMS:
-            self.words[word] = 1
+        self.words[word if len(self.words) < MAX_WORDS else "other words"] += 1
         return math.nan
 
 

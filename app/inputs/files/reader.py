@@ -1,6 +1,5 @@
 """Read a file from top to bottom: settle its spellings, convert its rows, then sort them."""
 
-import codecs
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -20,11 +19,13 @@ from faultwatch.app.inputs.files.sensors import Columns, LabelReader, ValueReade
 from faultwatch.app.inputs.files.sources import Row, Source, open_source
 from faultwatch.app.inputs.files.spool import Spool
 from faultwatch.app.inputs.files.table import Table
+from faultwatch.app.inputs.files.timecolumn import NO_TIME, DateSurvey, StampReader
 from faultwatch.app.inputs.files.vocabulary import SUMMARY
 from faultwatch.app.inputs.files.zones import Localiser
 from faultwatch.app.times import SECOND, Times
 
 BATCH_CELLS = 40_000
+SKIPPED = "Skipped units, totals and remarks among the readings"
 UNTIMED_START = 946_684_800 * SECOND  # 2000-01-01
 
 
@@ -44,8 +45,8 @@ def _check_options(options: FileOptions) -> ZoneInfo:
     if options.decimal not in (None, ".", ","):
         raise InvalidError(f"--decimal takes . or , and not {options.decimal!r}.", "decimal")
     try:
-        codecs.encode("", options.encoding or "utf-8").decode(options.encoding or "utf-8")
-    except (LookupError, ValueError, TypeError, AttributeError):
+        "".encode(options.encoding or "utf-8")
+    except (LookupError, ValueError):
         raise InvalidError(
             f"{options.encoding!r} is not an encoding: give --encoding one such as cp1251.",
             "encoding",
@@ -66,19 +67,22 @@ class _Reading:
         self._source = source
         self._options = options
         self._stack = stack
-        self._header = find_header(source.sample())
+        self._header = find_header(source.sample(), grid=source.separator is None)
         self._layout = layout = Layout(self._header, options)
         order, self._mark = self._survey()
-        self._stamps = stamps.StampReader(order, zone, layout.numeric_time)
-        self._localiser = Localiser(zone)
+        names, units = self._header.names, self._header.units
+        when = layout.time_columns
+        self._time_name = " ".join(names[c] for c in when)
+        heading = " ".join(f"{names[c]} {units[c]}" for c in when)
+        self._offset = stamps.header_offset(heading)
+        self._zone = stamps.header_zone(heading) or zone
+        self._stamps = StampReader(order, self._zone, layout.numeric_time)
+        self._localiser = Localiser(self._zone)
         self._values = ValueReader(layout, self._mark, options)
-        names = self._header.names
         self._labels = None if layout.label is None else LabelReader(names[layout.label])
-        self._time_name = " ".join(names[c] for c in (layout.time, layout.clock) if c is not None)
-        self._offset = stamps.header_offset(self._time_name)
         self._any_local = False
-        self._rows = self._lost = self._skipped = 0
-        self._first_skipped = ""
+        self._rows = self._lost = 0
+        self._remarks: dict[str, list[int]] = {}  # the first line, and how many
         self._problems: list[tuple[int, str]] = []
 
     def table(self) -> Table:
@@ -122,18 +126,17 @@ class _Reading:
         """The order of dates and the decimal mark. Reads only as far as it takes to know them."""
         layout, stated = self._layout, self._options.decimal
         dates, marks = (
-            stamps.DateSurvey(self._options.day_first),
+            DateSurvey(self._options.day_first),
             DecimalSurvey(self._source.separator),
         )
-        dates.settled = layout.time is None or layout.numeric_time
+        dates.settled = layout.time is None or bool(layout.numeric_time)
         numeric = [c for c in layout.values if not layout.is_text(c)]
         for batch in self._batches():
             lines, columns = self._columns(batch)
-            if not dates.settled and layout.time is not None:
-                dates.look(lines, columns[layout.time])
+            if not dates.settled:
+                dates.look(lines, layout.time_cells(columns))
             if not (stated or marks.settled):
-                for column in numeric:
-                    marks.look(lines, columns[column])
+                marks.look(lines, [columns[c] for c in numeric])
             if dates.settled and (stated or marks.settled):
                 break
         return dates.decide(), stated or marks.decide()
@@ -152,7 +155,7 @@ class _Reading:
         else:
             cells = layout.time_cells(columns)
             times, local = self._stamps.read(lines, cells)
-            good = times != stamps.NO_TIME
+            good = times != NO_TIME
         if not good.all():
             for index in np.flatnonzero(~good).tolist():
                 self._set_aside(lines[index], [column[index] for column in columns], cells[index])
@@ -185,10 +188,17 @@ class _Reading:
     def _without_overlong(self, batch: list[Row]) -> list[Row]:
         """A row with too many cells has slipped, and its values may be under the wrong sensors."""
         width = len(self._header.names)
+        if {len(row) for _, row in batch} == {width}:
+            return batch
         kept = []
         for line, row in batch:
-            if len(row) <= width or not "".join(row[width:]).strip():
+            surplus = "".join(row[width:]).strip()
+            if not surplus or self._source.separator is None:
                 kept.append((line, row))
+                if surplus:
+                    self._remark("Left out cells to the right of the table", line)
+                elif len(row) < width and self._source.separator and any(map(is_value, row)):
+                    self._remark("Took the absent cells of short rows as missing", line)
             elif any(map(is_value, row)):
                 self._lose(
                     line,
@@ -200,7 +210,7 @@ class _Reading:
         return kept
 
     def _is_untimed_data(self, row: list[str]) -> bool:
-        if SUMMARY.match(row[0]) and 0 in self._layout.values and not self._layout.is_text(0):
+        if SUMMARY.match(row[0]) and not self._layout.is_text(0):
             return False
         return any(is_value(row[c]) for c in self._layout.values if c < len(row))
 
@@ -209,7 +219,7 @@ class _Reading:
         layout, header = self._layout, self._header.cells
         row = [cell.strip().strip('\ufeff"') for cell in row]
         if row[: len(header)] == header and header:
-            return self._skip(line, row)
+            return self._remark(SKIPPED, line)
         named = any(is_time_name(cell) and cell in header for cell in row)
         if named and sum(map(bool, row)) > 1 and not any(map(is_value, row)):
             raise InvalidError(
@@ -220,17 +230,15 @@ class _Reading:
         first = time.strip() or next(filter(None, row), "")
         remark = SUMMARY.match(first) or first.startswith("#")
         if layout.time is None or remark or not (values or time.strip()[:1].isdigit()):
-            return self._skip(line, row)
+            return self._remark(SKIPPED, line)
         return self._lose(
             line,
             f"{time.strip()!r:.60} in {self._time_name!r} is not a time: write it like the "
             "others, or check --time-column.",
         )
 
-    def _skip(self, line: int, row: list[str]) -> None:
-        self._skipped += 1
-        text = " ".join(filter(None, row))
-        self._first_skipped = self._first_skipped or f"line {line}, {text!r:.60}"
+    def _remark(self, remark: str, line: int) -> None:
+        self._remarks.setdefault(remark, [line, 0])[1] += 1
 
     def _lose(self, line: int, reason: str) -> None:
         self._rows += 1
@@ -246,7 +254,7 @@ class _Reading:
             how = sorted(self._stamps.spellings)
             if self._any_local:
                 stated = self._offset is not None
-                how.append("at the header's offset" if stated else f"in {self._options.timezone}")
+                how.append("at the header's offset" if stated else f"in {self._zone.key}")
             yield ", ".join([f"Read times from {self._time_name!r}", *how]) + "."
         if self._layout.series:
             names = " and ".join(repr(self._header.names[c]) for c in self._layout.series)
@@ -255,8 +263,5 @@ class _Reading:
             yield "Read numbers with a decimal comma."
         if self._labels:
             yield self._labels.note()
-        if self._skipped:
-            yield (
-                f"Skipped rows that are not readings: {self._skipped:,}, the first on "
-                f"{self._first_skipped}."
-            )
+        for remark, (line, count) in self._remarks.items():
+            yield f"{remark}: line {line}" + (f" and {count - 1:,} more." if count > 1 else ".")

@@ -11,7 +11,7 @@ from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.inputs.files import vocabulary
 from faultwatch.app.inputs.files.header import tidy, unit_in
 from faultwatch.app.inputs.files.layout import Layout
-from faultwatch.app.inputs.files.numbers import Tally, is_number
+from faultwatch.app.inputs.files.numbers import Tally
 from faultwatch.app.inputs.files.options import FileOptions
 from faultwatch.app.inputs.files.spool import Records
 from faultwatch.app.inputs.files.vocabulary import plain
@@ -84,7 +84,7 @@ class ValueReader:
         layout = self._layout
         columns = [layout.header.names[c] for c in layout.values]
         if not layout.series:
-            return [columns]
+            return [columns] * len(self._series)
         owners = [plain(layout.header.names[c]) in vocabulary.OWNER_NAMES for c in layout.series]
         generic = len(columns) == 1 and plain(columns[0]) in vocabulary.VALUE_NAMES
         by_column = len(columns) > 1 or (all(owners) and not generic)
@@ -115,6 +115,8 @@ class ValueReader:
                 column, name = layout.values[place], own_names[place]
                 if name in layout.excluded:
                     unmatched.discard(name)
+                elif tally.has_other_mark:
+                    raise InvalidError(self._garbled(name, *tally.unreadable[0]), "decimal")
                 elif tally.is_sensor:
                     while name in found.names:
                         name += "'"
@@ -122,8 +124,6 @@ class ValueReader:
                     unit = self._units.get(number) or layout.header.units[column] or unit_in(name)
                     self._admit(found, name, unit, tally)
                     words += tally.words
-                elif tally.unreadable and all(is_number(cell) for _, cell in tally.unreadable):
-                    raise InvalidError(self._garbled(name, *tally.unreadable[0]), "decimal")
                 elif tally.text:
                     text.append(name)
                 elif tally.words or name != f"column {column + 1}":
@@ -151,7 +151,7 @@ class ValueReader:
             line, cell = tally.other_unit
             raise InvalidError(
                 f"Line {line}: {name!r} is {cell!r}, but earlier values are in {tally.unit}: "
-                "export the numbers unformatted."
+                "export the numbers unformatted, or --exclude the column."
             )
         found.names.append(name)
         if unit or tally.unit:
@@ -161,7 +161,7 @@ class ValueReader:
     def _garbled(self, name: str, line: int, cell: str) -> str:
         return (
             f"Line {line}: {cell!r:.60} in {name!r} is not a number with the decimal mark "
-            f"{self._mark!r}: correct it, or check --decimal."
+            f"{self._mark!r}: correct it, check --decimal, or --exclude the column."
         )
 
 

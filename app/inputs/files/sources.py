@@ -87,7 +87,7 @@ def _open_text(stream: IO[bytes], options: FileOptions, stack: ExitStack) -> Sou
     if encoding is None:
         raise InvalidError("This is not a text file or a workbook: export it as CSV, TSV or xlsx.")
     text = stack.enter_context(io.TextIOWrapper(stream, encoding, errors="replace"))
-    separator = _choose_separator(list(islice(_lines(text), SAMPLE_ROWS // 4)))
+    separator = _choose_separator(islice(_lines(text), SAMPLE_ROWS))
     return Source(lambda: _text_rows(text, separator), separator)
 
 
@@ -99,7 +99,7 @@ def _lines(text: IO[str]) -> Iterator[str]:
         yield line
 
 
-def _choose_separator(lines: list[str]) -> str:
+def _choose_separator(lines: Iterator[str]) -> str:
     """The one that yields most times and numbers. Titles and decimal commas fool csv.Sniffer."""
     tail = [line[:1000] for line in lines if line.strip()][-30:]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +47,7 @@ class Table:
         for run in self._store.runs():
             pending = np.concatenate([pending, run])
             starts = np.append(_starts(pending["time"]), len(pending))[::size]
-            for start, end in zip(starts[:-1], starts[1:], strict=True):  # noqa: RUF007
+            for start, end in pairwise(starts):
                 yield self._pivot(pending[start:end])
             pending = pending[starts[-1] :]
         if len(pending):

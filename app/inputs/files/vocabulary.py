@@ -29,9 +29,10 @@ FAULTY = _words("true, yes, on, y, x")
 SERIES_NAMES = _words(
     """series, seriesname, entityid, entity, tag, tagname, tagid, tagpath, sensor, sensorname,
     sensorid, metric, metricname, variable, variablename, varname, parameter, channel, point,
-    pointname, pointid, datapoint, signal, signalname, measurement, measurename, field, item,
+    pointname, pointid, datapoint, signal, signalname, measurement, measurename, field,
     itemid, nodeid, topic, attribute"""
 )
+GENERAL_NAMES = _words("name, item, key")
 OWNER_NAMES = _words("device, deviceid, devicename, asset, machine, equipment, host, station")
 VALUE_NAMES = _words(
     """value, val, state, reading, varvalue, tagvalue, measurevalue, numericvalue, wert, messwert,
