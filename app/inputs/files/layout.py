@@ -120,6 +120,7 @@ class Layout:
                 clocks, chosen = [chosen], min(dated, key=lambda c: abs(c - chosen))
             self.time = chosen
         elif dated or counted:
+            self._check_one_clock(dated)
             self.time = max(dated + counted, key=rank)
         elif len(calendar := self._called_in_turn("year", "month", "day")) == 3:
             dated, self.time, self._month_and_day = calendar, calendar[0], calendar[1:]
@@ -147,6 +148,20 @@ class Layout:
                 self._drop(c, "it holds times (choose the time column with --time-column)")
             elif is_time_name(names[c]) and self._rises(c) and self._may_count_time(c):
                 self._drop(c, "it counts time")
+
+    def _check_one_clock(self, dated: list[int]) -> None:
+        """Some trend exports give every sensor a time column of its own, to its left."""
+        names = self.header.names
+        paired = [c for c in dated if c + 1 in self._free and self._mostly(c + 1, is_value)]
+        for first, second in pairwise(paired):
+            row = next((row for row in self.header.body if row[first] != row[second]), None)
+            if row and second == first + 2 and stamps.has_clock(row[first] or row[second]):
+                raise InvalidError(
+                    f"{names[first]!r} and {names[second]!r} hold different times "
+                    f"({row[first]!r:.40} and {row[second]!r:.40}), each beside its own values: "
+                    "export them with one time column, or choose one for all with --time-column.",
+                    "time_column",
+                )
 
     def _holds_days(self, column: int) -> bool:
         return not self.numeric_time or self._mostly(column, lambda cell: len(cell) in (5, 8))
@@ -232,6 +247,9 @@ class Layout:
                 extra = others if len(numeric) == 1 else self._called(vocabulary.GENERAL_NAMES)
             series += extra[:1]
         if not series:
+            if others and len(numeric) == 1:
+                name = self.header.names[others[0]]
+                self.notes.append(f"If {name!r} names each row's sensor, rename it to 'tag'.")
             return
         owned = set(series) <= set(self._called(vocabulary.OWNER_NAMES))
         self.series = sorted(series, key=lambda c: (plain(self.header.names[c]) == "field", c))
@@ -273,7 +291,8 @@ class Layout:
                 )
 
     def _is_row_counter(self, column: int) -> bool:
-        name, cells = self.header.names[column], self._cells[column]
+        name = self.header.names[column]
+        cells = [cell.removesuffix(".0") for cell in self._cells[column]]
         if not cells or not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
             return False
         if name == "#" or plain(name) in vocabulary.ROW_NAMES:

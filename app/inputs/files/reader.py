@@ -229,7 +229,7 @@ class _Reading:
         values = any(is_value(row[c]) for c in layout.values)
         first = time.strip() or next(filter(None, row), "")
         remark = SUMMARY.match(first) or first.startswith("#")
-        if layout.time is None or remark or not (values or time.strip()[:1].isdigit()):
+        if layout.time is None or remark or not values:
             return self._remark(SKIPPED, line)
         return self._lose(
             line,
@@ -258,7 +258,7 @@ class _Reading:
             yield ", ".join([f"Read times from {self._time_name!r}", *how]) + "."
         if self._layout.series:
             names = " and ".join(repr(self._header.names[c]) for c in self._layout.series)
-            yield f"Read as long form: {names} says whose values a row holds."
+            yield f"Read as long form, with the sensors named by {names}."
         if self._mark == ",":
             yield "Read numbers with a decimal comma."
         if self._labels:

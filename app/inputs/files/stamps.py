@@ -42,7 +42,7 @@ _FILLER = re.compile(
     r"|(?<=\d)(?:st|nd|rd|th|t)\b|(?<=sep)t\b"
 )
 _HEADER_OFFSET = re.compile(
-    rf"(?:(?:utc|gmt)(?![a-z])\s*|(?=[+−-]\d\d:\d\d))(?:{_OFFSET})?", re.IGNORECASE
+    rf"(?:(?:utc|gmt)(?![a-z]|\s*\d)\s*|(?=[+−-]\d\d:\d\d))(?:{_OFFSET})?", re.IGNORECASE
 )
 
 

@@ -50,7 +50,7 @@ COUNTER_NAMES = _words(
 
 TIME_NAME = re.compile(
     r"(?:date|time|datetime|timestamp|stamp|ts|t|epoch|unix|utc|gmt|local|zeit|datum|zeitstempel"
-    r"|uhrzeit|fecha|hora|heure|horodatage|tijd|lastchanged|lastupdated|createdat|elapsed"
+    r"|when|uhrzeit|fecha|hora|heure|horodatage|tijd|lastchanged|lastupdated|createdat|elapsed"
     r"|(?:sample|event|source|server|log|record)(?=time|date))"
     r"(?:date|time|stamp|epoch|unix|utc|gmt|local|zeit|and|s|sec|seconds|ms|us|ns|\d{2,4})*"
 )
@@ -63,6 +63,6 @@ SUMMARY = re.compile(
 _BASE_UNIT = (
     r"(?:[kmµμuhMG]?(?:W|Wh|VA|var|varh|V|A|Hz|Pa|bar|g|m|l|s|J|N|Nm|S|Ω|ohm)|[°º] ?[CF]?"
     r"|deg ?[CF]?|[CFK]|% ?(?:RH)?|psi[ag]?|bar[ag]|rpm|ppm|ppb|mph|gpm|lpm|cfm|dBm?|lux|lx"
-    r"|cm|in|ft|h|hr|min|t|mmHg|inHg|1(?=/))"
+    r"|volts?|amps?|watts?|cm|in|ft|h|hr|min|t|mmHg|inHg|1(?=/))"
 )
 UNIT = re.compile(rf"{_BASE_UNIT}(?:\^?[23²³])?(?:/{_BASE_UNIT}(?:\^?[23²³])?)?", re.IGNORECASE)
