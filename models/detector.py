@@ -24,6 +24,9 @@ from faultwatch.models.training import Cohort, History, fit_panel
 C1 = 1.0
 """With thresholds from held-out rows, σ(n) can start narrower than the paper's c₁ = 6 has it."""
 
+SHARING = 0.8
+"""Panels tend to flag the same rows, so k of them each get the rate over k to this power."""
+
 MOST_ROWS = 40_000
 MOST_CELLS = 2_400_000
 STRETCH = 250
@@ -126,7 +129,22 @@ class Detector(OneClassEstimator):
         floors = noise_floors(np.where(teaches[:, sensor_of], Z, np.nan), signals.counters)
         age = ages(skipped | (np.diff(clock) > signals.gap))
         faults = _fault_rows(faulty, names)
-        history = History(Z, age, task, weight > 1, faults, floors, mu, self.sequential)
+        groups = cohorts(teaches, allowed, np.flatnonzero(used & ~is_context))
+        recent = (task == task.max()) & (
+            np.arange(len(Z)) >= max(rows.argmax() for _, rows in groups)
+        )
+        history = History(
+            Z,
+            age,
+            task,
+            recent,
+            weight > 1,
+            faults,
+            floors,
+            mu,
+            self.sequential,
+            self.false_alarm_rate == "balanced",
+        )
 
         samples = teaches.sum(axis=0).astype(float)
         if self.sequential:
@@ -134,7 +152,6 @@ class Detector(OneClassEstimator):
                 samples[j] = effective_samples(np.nan_to_num(Z[teaches[:, j], j]))
         samples = np.where(used, np.maximum(samples, SETTLED * np.clip(gone, 0, 1)), samples)
         ratios, random = np.full(d, np.nan), np.random.default_rng(self.random_state)
-        groups = cohorts(teaches, allowed, np.flatnonzero(used & ~is_context))
         panels, older = [], np.zeros(0, np.intp)
         for judged, rows in groups:
             present = ~np.isnan(Z[rows]).mean(axis=0).round().astype(bool)
@@ -144,7 +161,7 @@ class Detector(OneClassEstimator):
             source = groups[0][1] & (np.arange(len(rows)) < rows.argmax())
             cohort = Cohort(judged, ratios[judged], explaining, older[present[older]], rows, source)
             try:
-                panels.append(fit_panel(history, cohort, rate / len(groups), random))
+                panels.append(fit_panel(history, cohort, rate / len(groups) ** SHARING, random))
             except np.linalg.LinAlgError as error:
                 raise ValueError("The readings are too degenerate to fit a model to.") from error
             older = np.r_[older, judged]

@@ -1,18 +1,22 @@
-"""Learns labelled faults with GRKneg."""
+"""Learns a labelled fault with GRKneg, so that it is caught sooner when it comes again."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from faultwatch.models.grkneg import ReferenceKernel, draw_references, mean_squared_distance
 from faultwatch.models.kernels import Array, gaussian
-from faultwatch.models.metric import Metric
 from faultwatch.models.novelty import thin
 from faultwatch.models.thresholds import upper_quantile
 from faultwatch.models.views import Fault, View
 
 MOST_REFERENCES = 48
-HEALTHY_SAMPLE = 96
+HEALTHY_SAMPLE = 80
 WIDTHS = (1.0, 10.0)
-MARGIN = 1.3
+"""The paper's s. With few faults, an average over it beats a choice by cross-validation."""
+
+NU = 0.2
+MARGIN = 1.15
 
 
 def fit_fault(
@@ -24,57 +28,54 @@ def fit_fault(
     rate: float,
     random: np.random.Generator,
 ) -> Fault | None:
-    """The model of one fault, from the features of healthy and faulty rows.
+    """The model of one fault, from the features of healthy and of faulty rows.
 
-    It is learnt in the view where it stands out most. None if it says nothing of these sensors.
+    It is learnt in the view where it stands out most; in a tie, the quicker one. Returns None
+    if the fault predates all of the `judged` sensors, as it then says nothing about them.
     """
-    best: tuple[float, Fault] | None = None
+    best, most_caught = None, -1.0
     for number, view in enumerate(views):
-        if view.rising or view.steady:
-            continue
         known = np.isfinite(faulty[:, view.inputs]).mean(axis=0) >= 0.5
-        if not known[-judged:].any():
+        if view.steady or not known[-judged:].any():
             continue
-        inputs, whole = view.inputs[known], view.metric
-        metric = Metric(
-            whole.mean[known], whole.covariance[np.ix_(known, known)], whole.weights[known]
-        )
-        good, bad = (rows[:, inputs] for rows in (healthy, faulty))
+        inputs, metric = view.inputs[known], view.metric.subset(known)
+        good, bad = healthy[:, inputs], faulty[:, inputs]
         good, bad = (metric.whiten(rows[np.isfinite(rows).all(axis=1)]) for rows in (good, bad))
         if len(good) < 3 or not len(bad):
             continue
-        signature = bad.mean(axis=0)
-        references, widths, weights = _average(good, bad, random)
-        fault = Fault(name, number, inputs, metric, references, widths, weights, 0.0, signature)
-        scores = fault.scores(good)
-        usual = float(np.median(scores))
-        reach = max(MARGIN * (upper_quantile(scores, rate) - usual), 1e-9)
-        caught = float(np.mean(np.clip((fault.scores(bad) - usual) / reach, 0, 1.5)))
-        if best is None or caught > best[0] + 0.05:
-            best = (
-                caught,
-                Fault(
-                    name,
-                    number,
-                    inputs,
-                    metric,
-                    references,
-                    widths,
-                    weights / reach,
-                    -usual / reach,
-                    signature,
-                ),
-            )
-    return best[1] if best else None
+        fault = Fault(
+            name, number, inputs, metric, *_average(good, bad, random), 0.0, bad.mean(axis=0)
+        )
+        fault = _calibrated(fault, good, rate, random)
+        caught = float(np.clip(fault.scores(bad), 0, 1.5).mean())
+        if caught > most_caught + 0.05:
+            best, most_caught = fault, caught
+    return best
 
 
 def _average(good: Array, bad: Array, random: np.random.Generator) -> tuple[Array, Array, Array]:
     """GRKneg models of several widths on the same references, signed to rise towards the fault."""
     good, bad = good[thin(good, HEALTHY_SAMPLE, random)], bad[thin(bad, MOST_REFERENCES, random)]
     references = draw_references(good, bad, 7, np.random.RandomState(random.integers(2**32)))
-    apart = mean_squared_distance(np.vstack([references, good]))
-    widths = np.sqrt(np.array(WIDTHS) * apart)
-    weights = np.array([-ReferenceKernel(references, w).fit(good, 0.1)[0] for w in widths])
+    widths = np.sqrt(np.array(WIDTHS) * mean_squared_distance(np.vstack([references, good])))
+    weights = np.array([-ReferenceKernel(references, w).fit(good, NU)[0] for w in widths])
     for row, width in zip(weights, widths, strict=True):
         row /= float((gaussian(good, references, width) @ row).std()) or 1.0
     return references, widths, weights
+
+
+def _calibrated(fault: Fault, good: Array, rate: float, random: np.random.Generator) -> Fault:
+    """Scales the scores so that healthy rows give about 0, and a share `rate` of them over 1.
+
+    The threshold also holds for rows as spread as the metric allows, so that a fault's model
+    is no less humble about wandering sensors than the view that it was learnt in.
+    """
+    scores = fault.scores(good)
+    imagined = fault.scores(random.standard_normal((1000, good.shape[1])))
+    usual = float(np.median(scores))
+    reach = max(
+        MARGIN * upper_quantile(scores - usual, rate, span=8),
+        upper_quantile(imagined - usual, rate),
+        1e-6,
+    )
+    return replace(fault, weights=fault.weights / reach, bias=-usual / reach)

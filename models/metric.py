@@ -51,6 +51,12 @@ class Metric:
         """(inputs, coordinates): takes centred inputs to whitened coordinates."""
         return (self._inverse_factor * self.weights[:, None])[self.weights > 0].T
 
+    def subset(self, inputs: Mask) -> "Metric":
+        """The metric of some of the inputs, as if the others had never been measured."""
+        return Metric(
+            self.mean[inputs], self.covariance[np.ix_(inputs, inputs)], self.weights[inputs]
+        )
+
     def whiten(self, inputs: Array) -> Array:
         return self.complete(inputs - self.mean) @ self.matrix
 

@@ -1,6 +1,6 @@
 """Fits one view's one-class SVM, and sets its threshold from held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri
@@ -10,12 +10,12 @@ from faultwatch.models.kernels import Array, Index, Mask, gaussian
 from faultwatch.models.metric import Metric
 from faultwatch.models.multitask import solve_tasks
 from faultwatch.models.thresholds import folds
-from faultwatch.models.views import expansion, novelty
+from faultwatch.models.views import expansion, log_kernel_sum
 from faultwatch.models.whitening import Moments, Prior, fit_metric
 
-NU = 0.25
+NU = 0.15
 SAMPLE = 256
-WIDTH = 1.0
+WIDTH = 0.7
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,13 @@ class Boundary:
     vectors: Array
     alpha: Array
     width: float
+    edge: float
     offset: float
 
     def novelty(self, points: Array) -> Array:
-        slopes, intercepts = expansion(self.vectors, self.alpha, self.width)
+        table = expansion(self.vectors, self.alpha, self.width)
         chunks = np.split(points, range(1024, len(points), 1024))
-        return np.concatenate([novelty(c.T, slopes, intercepts, self.width) for c in chunks])
+        return -2 * self.width**2 * np.concatenate([log_kernel_sum(table, c.T) for c in chunks])
 
     def distances(self, points: Array) -> Array:
         """The score before it is divided by the threshold."""
@@ -60,8 +61,9 @@ class Boundary:
 
         Held-out rows alone would undo whatever the metric grants beyond their own spread.
         """
-        freedom = max(float(self.metric.whiten(rows).var(axis=0).sum()), 1.0)
-        axes = np.sqrt(chdtri(freedom, rate)) * np.eye(self.vectors.shape[1])
+        weights = self.metric.weights[self.metric.weights > 0]
+        spreads = self.metric.whiten(rows).var(axis=0) / np.square(weights)
+        axes = np.sqrt(chdtri(max(float(spreads.sum()), 1.0), rate)) * np.diag(weights)
         return float(np.median(self.distances(np.vstack([axes, -axes]))))
 
 
@@ -96,11 +98,12 @@ def fit_boundary(
 
     spread = float(np.median(np.square(points).sum(axis=1)))
     width = float(np.sqrt(WIDTH * (spread + 2)))
-    alpha, _ = solve_tasks(gaussian(points, points, width), tasks, lesson.mu, NU)
+    alpha, rho = solve_tasks(gaussian(points, points, width), tasks, lesson.mu, NU)
     support = alpha > 0
-    svm = Boundary(metric, points[support], alpha[support] / alpha.sum(), width, 0.0)
+    edge = -2 * width**2 * np.log(rho / alpha.sum())
+    svm = Boundary(metric, points[support], alpha[support] / alpha.sum(), width, edge, 0.0)
     lowest = svm.novelty(np.vstack([points, np.zeros(points.shape[1])])).min()
-    return Boundary(metric, svm.vectors, svm.alpha, width, float(lowest) - 0.01)
+    return replace(svm, offset=float(lowest) - 0.01)
 
 
 def cross_fit(
@@ -108,11 +111,15 @@ def cross_fit(
 ) -> tuple[Boundary, Array]:
     """The boundary of all the rows, and each row's distance from one fitted without it."""
     moments, n = Moments.of(lesson.rows), len(lesson.rows)
-    held_out = np.empty(n)
-    for fold in folds(n, sequential):
-        kept = np.ones(n, bool)
-        kept[fold] = False
-        rows = lesson.rows[fold]
-        svm = fit_boundary(lesson, kept, moments - Moments.of(rows), prior, random)
+    whole = fit_boundary(lesson, np.ones(n, bool), moments, prior, random)
+    held_out, part = np.empty(n), np.empty(n, np.intp)
+    for task in np.unique(lesson.tasks):
+        part[lesson.tasks == task] = folds(np.count_nonzero(lesson.tasks == task), sequential)
+    for number in np.unique(part):
+        fold = part == number
+        kept, rows = ~fold, lesson.rows[fold]
+        kept |= not kept.any()
+        svm = fit_boundary(lesson, kept, moments - Moments.of(lesson.rows[~kept]), prior, random)
+        svm = replace(svm, offset=whole.offset + svm.edge - whole.edge)
         held_out[fold] = svm.distances(svm.metric.whiten(rows))
-    return fit_boundary(lesson, np.ones(n, bool), moments, prior, random), held_out
+    return whole, held_out

@@ -10,8 +10,12 @@ from faultwatch.models.metric import Metric, patterns
 from faultwatch.models.signals import DESPIKE_ROWS, ages, despike
 from faultwatch.models.views import Fault, Stack, View
 
-RAW, CALM, SIZE = range(3)
-"""The streams: each channel's deviation from its regime, that despiked, and the latter's size."""
+RAW, CALM, ROUGH = range(3)
+"""The streams: each channel's deviation from its regime, that despiked, and how far the latter
+moved since the row before."""
+
+LOOKBACK = np.array([0, DESPIKE_ROWS, DESPIKE_ROWS + 1])
+"""The earlier rows that each stream depends on."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,13 @@ class Lens:
     def window(self) -> int:
         """How many earlier rows a feature may depend on."""
         taps = self.filters.shape[1]
-        return taps - 1 + DESPIKE_ROWS if taps > 1 else 0
+        return taps + DESPIKE_ROWS if taps > 1 else 0
 
     @cached_property
     def needs(self) -> Index:
         """For each feature, how many earlier rows it depends on."""
         reach = self.filters.shape[1] - 1 - (self.filters != 0).argmax(axis=1)
-        needs = reach[:, None] + np.array([0, DESPIKE_ROWS, DESPIKE_ROWS])
+        needs = reach[:, None] + LOOKBACK
         return np.repeat(needs, len(self.channels))
 
     def feature(self, filter_: int, stream: int, positions: Index) -> Index:
@@ -90,7 +94,8 @@ class Lens:
         """
         if self.window:
             calm = despike(deviations, self.allowance)
-            streams = np.concatenate((deviations[DESPIKE_ROWS:], calm, np.abs(calm)), axis=1)
+            rough = np.abs(calm[1:] - calm[:-1])
+            streams = np.concatenate((deviations[DESPIKE_ROWS + 1 :], calm[1:], rough), axis=1)
         else:
             streams = np.tile(deviations, 3)
         total = np.add.reduce(streams, axis=None)

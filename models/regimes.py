@@ -10,6 +10,7 @@ from faultwatch.models.whitening import Moments, Prior, fit_metric
 MOST_FOUND = 12
 MOST_REGIMES = 32
 FEWEST_ROWS = 12
+SHORTEST_STAY = 8
 BINS = 40
 SEPARATE = 3.0
 """How many standard deviations out a labelled state must lie to count as a regime."""
@@ -24,7 +25,7 @@ def fit_regimes(Z: Array, prior: Prior, ordinary: Mask, states: list[Index]) -> 
     rows = Z[ordinary]
     given, moments = prior.given, Moments.of(rows)
     residuals = moments.residuals(rows, prior)
-    groups = _split(residuals[:: max(1, len(rows) // 8000)])
+    groups = _split(residuals)
     offsets = np.array([np.r_[np.zeros(given), group.mean(axis=0)] for group in groups])
     within = sum(len(group) * Moments.of(group).covariance for group in groups)
     metric = fit_metric(moments, prior, residual=within / sum(map(len, groups)))
@@ -42,18 +43,27 @@ def fit_regimes(Z: Array, prior: Prior, ordinary: Mask, states: list[Index]) -> 
 
 def _split(rows: Array) -> list[Array]:
     """Cuts the rows again and again wherever some sensor's values leave a wide valley."""
-    steps = np.abs(np.diff(rows, axis=0))
-    usual_step = np.array([np.median(s[s > 1e-6]) if (s > 1e-6).any() else np.inf for s in steps.T])
-    groups, waiting = [], [rows]
+    moves = (steps[steps > 1e-6] for steps in np.abs(np.diff(rows, axis=0)).T)
+    small_steps = [np.quantile(steps, 0.3) if len(steps) else np.inf for steps in moves]
+    groups: list[Array] = []
+    waiting = [np.arange(len(rows))]
     while waiting:
         group = waiting.pop(0)
-        width, cut, sensor = max((*_valley(group[:, j], s), j) for j, s in enumerate(usual_step))
-        if width and len(groups) + len(waiting) + 2 <= MOST_FOUND:
-            below = group[:, sensor] < cut
-            waiting += [group[below], group[~below]]
+        columns = rows[group].T.copy()
+        width, cut, sensor = max((*_valley(columns[j], s), j) for j, s in enumerate(small_steps))
+        below = columns[sensor] < cut
+        parts = [part for part in (group[below], group[~below]) if _lasts(part, len(rows))]
+        if width and parts and len(groups) + len(waiting) + len(parts) <= MOST_FOUND:
+            waiting += parts
         else:
-            groups.append(group)
+            groups.append(rows[group])
     return groups
+
+
+def _lasts(group: Index, rows: int) -> bool:
+    """Whether the machine stays in these rows, or only passes through on its way elsewhere."""
+    visits = 1 + np.count_nonzero(np.diff(group) > 1)
+    return bool(len(group) >= min(SHORTEST_STAY * visits, 0.2 * rows))
 
 
 def _valley(values: Array, usual_step: float) -> tuple[float, float]:
@@ -78,7 +88,7 @@ def _valley(values: Array, usual_step: float) -> tuple[float, float]:
     widths = edges - edges[:, None]
     share = widths / (high - low)
     empty = (smaller_side >= fewest) & (inside <= 0.25 * share * smaller_side)
-    share = np.where(empty & (share >= 0.12) & (widths >= 3 * usual_step), share, 0)
+    share = np.where(empty & (share >= 0.12) & (widths >= 4 * usual_step), share, 0)
     start, end = np.unravel_index(share.argmax(), share.shape)
     cut = (edges[start] + edges[end]) / 2
     # A sensor that crossed once or twice, and took its time, may only be wandering.

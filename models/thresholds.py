@@ -2,29 +2,54 @@
 
 import numpy as np
 
-from faultwatch.models.kernels import Array, Index
+from faultwatch.models.kernels import Array, Index, Mask
 
 FOLDS = 5
-TAIL = 0.05
+FEW = 5
+"""With this few distances the threshold is doubled, as they may all be small by luck."""
+
+TAIL = 0.1
+"""At most this share of the distances counts as their tail."""
+
+EXCEEDANCES = 10
+"""How many independent distances must lie above a quantile for it to be taken as measured."""
+
+SUSPICION = 1.0
+"""In standard errors: how much further out recent rows must lie to be given their own threshold."""
 
 
-def folds(count: int, sequential: bool) -> list[Index]:
-    """The rows of each held-out part: contiguous blocks, unless the rows are independent."""
-    rows, parts = np.arange(count), min(FOLDS, count)
-    return np.array_split(rows, parts) if sequential else [rows[k::parts] for k in range(parts)]
+def folds(count: int, sequential: bool) -> Index:
+    """The part that each row is held out with: contiguous blocks, unless rows are independent."""
+    rows = np.arange(count)
+    return rows * FOLDS // max(count, 1) if sequential else rows % FOLDS
 
 
-def upper_quantile(scores: Array, rate: float, span: int = 1) -> float:
-    """The score that a share `rate` of new scores will exceed.
+def upper_quantile(distances: Array, rate: float, span: int = 1) -> float:
+    """The distance that a share `rate` of new distances will exceed.
 
-    Beyond what the sample can show, the tail is taken to be exponential. `span` is the number
-    of neighbouring scores that are worth one independent score.
+    Beyond what the sample can show, the squared distance is given an exponential tail, which is
+    exact in the limit for Gaussian rows. `span` is the number of neighbouring distances that are
+    worth one independent one.
     """
-    ordered, n = np.sort(scores), len(scores)
-    shown = min(max(rate, 10 * span / n), 0.5) if rate * n < 10 * span else rate
-    shown = max(min(shown, max(TAIL, 5 / n)), rate) if shown > rate else rate
-    start = float(np.quantile(ordered, 1 - min(shown, 0.9), method="weibull"))
-    above = ordered[ordered >= start] - start
-    # Half way between the mean excess and its robust twin: one wild score cannot set the slope.
-    slope = min(float(above.mean()), 2 * float(np.median(above)) / np.log(2))
-    return start + slope * np.log(shown / rate)
+    squares, n = np.square(np.maximum(distances, 0)), len(distances)
+    shown = max(rate, min(EXCEEDANCES * span / n, TAIL), min(3 / n, 0.5))
+    start = float(np.quantile(squares, 1 - shown, method="weibull"))
+    above = squares[squares >= start] - start
+    # The mean excess, unless a few wild distances have made it.
+    slope = min(float(above.mean()), 1.5 * float(np.median(above)) / np.log(2))
+    return float(np.sqrt(start + slope * np.log(shown / rate))) * (1 + (FEW / n) ** 2)
+
+
+def held_out_threshold(distances: Array, recent: Mask, rate: float, span: int) -> float:
+    """The threshold of all rows, raised to that of the `recent` ones if they lie further out.
+
+    Rows since a change or a new sensor are few, and the rows to come will be like them.
+    """
+    threshold = upper_quantile(distances, rate, span)
+    if not recent.any() or recent.all():
+        return threshold
+    ranks = np.searchsorted(np.sort(distances[~recent]), distances[recent]) + 0.5
+    surprises = -np.log1p(-ranks / (np.count_nonzero(~recent) + 1))
+    if (surprises.mean() - 1) * np.sqrt(len(surprises) / span) < SUSPICION:
+        return threshold
+    return max(threshold, upper_quantile(distances[recent], rate, span))

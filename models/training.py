@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from faultwatch.models.balanced import fit_balanced
 from faultwatch.models.faults import fit_fault
 from faultwatch.models.filling import fill_gaps
 from faultwatch.models.kernels import Array, Index, Mask
 from faultwatch.models.novelty import Lesson, cross_fit, thin
-from faultwatch.models.panel import CALM, RAW, SIZE, Lens, Panel
+from faultwatch.models.panel import CALM, RAW, ROUGH, Lens, Panel
 from faultwatch.models.regimes import fit_regimes
 from faultwatch.models.signals import DESPIKE_ROWS, ages, despike
-from faultwatch.models.thresholds import upper_quantile
+from faultwatch.models.thresholds import held_out_threshold
 from faultwatch.models.views import View
-from faultwatch.models.whitening import Moments, Prior, slow_shares, wander
+from faultwatch.models.whitening import Moments, Prior, shrinkage, slow_shares, wander
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,14 @@ class Recipe:
 RECIPES = (
     Recipe("level", RAW, 1),
     Recipe("surprise", RAW, 1, predicted=True),
-    Recipe("level over 6", CALM, 6, tolerance=0.05, margin=1.2),
-    Recipe("level over 24", CALM, 24, tolerance=0.05, margin=1.2),
-    Recipe("swing over 24", SIZE, 24, tolerance=0.05, margin=1.2),
+    Recipe("level over 8", CALM, 8, tolerance=0.03, margin=1.05),
+    Recipe("surprise over 8", CALM, 8, predicted=True, tolerance=0.03, margin=1.1),
+    Recipe("level over 24", CALM, 24, tolerance=0.03, margin=1.5),
+    Recipe("roughness over 24", ROUGH, 24, tolerance=0.03, margin=1.3),
 )
 RIDGE = 0.01
-ANCHOR = 0.35
+ANCHOR = 0.2
 VOUCHED = 0.1
-CAUTION = 1.0
 GATE_RATE = 0.001
 
 
@@ -53,6 +54,7 @@ class History:
     Attributes
     ----------
     age : (n,) rows since the last gap.
+    recent : (n,) rows since the latest change or new sensor.
     vouched : (n,) rows that an operator labelled normal.
     faults : the rows of each labelled fault.
     floors : the least variance of each channel.
@@ -61,11 +63,13 @@ class History:
     Z: Array
     age: Index
     tasks: Index
+    recent: Mask
     vouched: Mask
     faults: dict[str | None, Index]
     floors: Array
     mu: float
     sequential: bool
+    balanced: bool
 
 
 @dataclass(frozen=True)
@@ -168,7 +172,7 @@ class _Trainer:
         """The features that a view reads: the given ones, then the judged sensors'."""
         own, feature = self.filters.index((recipe.span, 0)), self.lens.feature
         given: list[Index] = []
-        if recipe.stream != SIZE:
+        if recipe.stream != ROUGH:
             given += [feature(own, recipe.stream, self.older)]
             # A machine follows its set points with a delay, so their recent past is given too.
             given += [feature(f, RAW, self.context) for f in range(len(self.filters))]
@@ -185,10 +189,15 @@ class _Trainer:
         if older.any():
             # Sensors that drift together for a while seem related, whether or not they are.
             series = rows[:, : len(given)][:, older]
-            series = (series - series.mean(axis=0)) / (series.std(axis=0) + 1e-9)
             ridge[older] += 4 * crowding + 4 * slow_shares(series) ** 2 * self.history.sequential
         floor = np.where(np.isin(given, self.context), 1e-6, self.floors[given] + 1e-6)
-        return Prior(ridge, floor, extra, np.r_[np.zeros(len(given)), np.ones(len(self.judged))])
+        return Prior(
+            ridge,
+            floor,
+            shrinkage(len(self.judged), len(rows)),
+            extra,
+            np.r_[np.zeros(len(given)), np.ones(len(self.judged))],
+        )
 
     def panel(self, rate: float) -> Panel:
         history = self.history
@@ -214,6 +223,13 @@ class _Trainer:
                 )
                 each = rate / 2 / len(history.faults)
                 fault = fit_fault(name, views, len(self.judged), healthy, faulty, each, self.random)
+                faults += [fault] if fault else []
+            if history.balanced:
+                labelled = np.sort(np.concatenate(list(history.faults.values())))
+                faulty = self._features(
+                    labelled[thin(labelled, 400, self.random)], slice(None), history.age
+                )
+                fault = fit_balanced(views[0], healthy, faulty, history.sequential, self.random)
                 faults += [fault] if fault else []
         return Panel(self.lens, self.cohort.judged, views, faults)
 
@@ -241,8 +257,18 @@ class _Trainer:
             if history.sequential and len(calm) > 20:
                 calm = despike(residuals, self.lens.allowance[self.judged])
             self.single = Moments.of(calm).covariance
-        if history.sequential:
-            extra = extra + wander(residuals, extra)
+            self.drift = wander(calm) * history.sequential
+        if recipe.predicted:
+            m = len(self.judged)
+            leak = np.eye(m) - moments.regression(prior)[1][-m:]
+            extra = (
+                np.diag(self.floors[self.judged])
+                + leak.T @ (self.drift + recipe.tolerance * self.single) @ leak
+            )
+        else:
+            extra = extra + self.drift
+        if recipe.stream == ROUGH:
+            extra = np.diag(self.floors[self.judged] + recipe.tolerance * np.diag(self.single))
         if len(vouched):
             exceptions = moments.residuals(vouched, prior)
             extra = extra + VOUCHED * exceptions.T @ exceptions / len(exceptions)
@@ -255,29 +281,29 @@ class _Trainer:
             )
             source = source[np.isfinite(source).all(axis=1)]
         prior = replace(prior, extra=extra, weights=weights)
-        if recipe.stream == SIZE:
+        if recipe.stream == ROUGH:
             healthy, vouched = np.maximum(healthy, moments.mean), np.maximum(vouched, moments.mean)
 
         tasks = history.tasks[rows[ordinary]]
         lesson = Lesson(healthy, tasks, vouched[thin(vouched, 64, self.random)], source, history.mu)
         svm, held_out = cross_fit(lesson, prior, history.sequential, self.random)
         threshold = max(
-            upper_quantile(held_out, rate, recipe.span),
+            held_out_threshold(held_out, history.recent[rows[ordinary]], rate, recipe.span),
             svm.gaussian_threshold(healthy, rate) * (1 if history.sequential else 0.5),
         )
-        threshold *= recipe.margin * (1 + CAUTION * np.sqrt(recipe.span / len(healthy)))
+        threshold *= recipe.margin
         if len(self.older) and not first:
             threshold *= float(cohort.ratios.max())
         if len(vouched):
             points = svm.metric.whiten(
-                np.maximum(vouched, svm.metric.mean) if recipe.stream == SIZE else vouched
+                np.maximum(vouched, svm.metric.mean) if recipe.stream == ROUGH else vouched
             )
             threshold = max(threshold, 1.05 * float(np.quantile(svm.distances(points), 0.98)))
         return View(
             recipe.name,
             inputs,
             svm.metric,
-            recipe.stream == SIZE,
+            recipe.stream == ROUGH,
             steady,
             svm.vectors,
             svm.alpha,

@@ -40,22 +40,22 @@ class View:
         return self.metric.whiten(np.maximum(inputs, self.metric.mean) if self.rising else inputs)
 
 
-def expansion(vectors: Array, alpha: Array, width: float) -> tuple[Array, Array]:
-    """Slopes and intercepts with log αᵢ k(xᵢ, x) = slopeᵢ · x + interceptᵢ − ‖x‖² / 2σ²."""
-    intercepts = np.log(alpha) - np.square(vectors).sum(axis=1) / (2 * width**2)
-    return vectors / width**2, intercepts[:, None]
+def expansion(vectors: Array, alpha: Array, width: float) -> Array:
+    """Rows tᵢ for which log αᵢ k(xᵢ, x) = tᵢ · (x, 1, ‖x‖²)."""
+    curvature = np.full(len(vectors), -0.5 / width**2)
+    intercepts = np.log(alpha) + curvature * np.square(vectors).sum(axis=1)
+    return np.c_[vectors / width**2, intercepts, curvature]
 
 
-def novelty(points: Array, slopes: Array, intercepts: Array, width: Array | float) -> Array:
-    """−2σ² log Σ αᵢ k(xᵢ, x) for the columns x of `points`; leading axes run over views."""
-    terms = slopes @ points
-    terms += intercepts
-    largest = np.maximum.reduce(terms, axis=-2, keepdims=True)
-    terms -= largest
-    np.exp(terms, out=terms)
-    log_sum = np.log(np.add.reduce(terms, axis=-2))
-    log_sum += largest[..., 0, :]
-    return np.add.reduce(points * points, axis=-2) - 2 * width * width * log_sum
+def log_kernel_sum(table: Array, points: Array) -> Array:
+    """log Σ αᵢ k(xᵢ, x) for the columns x of `points`. Leading axes run over views."""
+    lengths = np.add.reduce(points * points, axis=-2, keepdims=True)
+    terms = table @ np.concatenate((points, lengths**0, lengths), axis=-2)
+    shift: Array | float = 0.0
+    if np.minimum.reduce(terms[..., 0, :], axis=None) < -500:  # far out, the sum would underflow
+        shift = terms.max(axis=-2)
+        terms = np.maximum(terms - shift[..., None, :], -500)
+    return np.log(np.add.reduce(np.exp(terms, out=terms), axis=-2)) + shift
 
 
 class Stack:
@@ -70,8 +70,7 @@ class Stack:
         self.mean = np.zeros((len(views), inputs, 1))
         self.floor = np.full((len(views), inputs, 1), -np.inf)
         self.matrix = np.zeros((len(views), coordinates, inputs))
-        self.slopes = np.zeros((len(views), vectors, coordinates))
-        self.intercepts = np.empty((len(views), vectors, 1))
+        self.table = np.zeros((len(views), vectors, coordinates + 2))
         for number, view in enumerate(views):
             i, (v, c) = len(view.inputs), view.vectors.shape
             self.inputs[number, :i] = view.inputs
@@ -81,13 +80,13 @@ class Stack:
             # Padding repeats support vectors and shares out their weight.
             repeated = np.arange(vectors) % v
             alpha = (view.alpha / np.bincount(repeated))[repeated]
-            self.slopes[number, :, :c], self.intercepts[number] = expansion(
-                view.vectors[repeated], alpha, view.width
-            )
-        self.width, self.offset, self.threshold, self.steady = (
+            table = expansion(view.vectors[repeated], alpha, view.width)
+            self.table[number, :, :c], self.table[number, :, -2:] = table[:, :c], table[:, c:]
+        width, offset, threshold, self.steady = (
             np.array([[getattr(view, name)] for view in views], dtype=float)
             for name in ("width", "offset", "threshold", "steady")
         )
+        self.slope, self.offset = -2 * (width / threshold) ** 2, offset / threshold**2
 
     def scores(self, features: Array, incomplete: bool) -> Array:
         """(views, rows). `incomplete` says that `features` may hold NaN."""
@@ -98,9 +97,8 @@ class Stack:
             for view, block in zip(self.views, centred, strict=True):
                 view.metric.complete(block[: len(view.inputs)].T)
                 block[len(view.inputs) :] = 0
-        excess = novelty(self.matrix @ centred, self.slopes, self.intercepts, self.width)
-        excess -= self.offset
-        return np.sqrt(np.maximum(excess, 0.0)) / self.threshold
+        squares = self.slope * log_kernel_sum(self.table, self.matrix @ centred) - self.offset
+        return np.sqrt(np.maximum(squares, 0.0))
 
 
 @dataclass(frozen=True)

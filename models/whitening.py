@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 
 from faultwatch.models.kernels import Array
 from faultwatch.models.metric import Metric
 
-SHRINKAGE = 0.02
-LEAST_SHRINKAGE = 1e-4
+SHRINKAGE = 0.003
 SLOW_WAVES = 4
-WANDER = 60.0
-WANDER_POWER = 2.0
+WANDER = 300.0
+MOST_WANDER = 500.0
+RELATED = 0.8
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Prior:
 
     ridge: Array
     floor: Array
+    shrinkage: float
     extra: Array
     weights: Array
 
@@ -80,46 +80,64 @@ class Moments:
         return centred[:, prior.given :] - centred[:, : prior.given] @ self.regression(prior)[1]
 
 
-def shrunk(covariance: Array, rows: int) -> Array:
-    """Adds to the diagonal, the more so the fewer rows there are for each input."""
-    share = (
-        LEAST_SHRINKAGE
-        + SHRINKAGE * min(len(covariance) / rows, 1)
-        + (len(covariance) / rows) ** 4 / (1 + (len(covariance) / rows) ** 4)
-    )
-    return covariance + np.diag(share * np.abs(np.diag(covariance)) + 1e-10)
+def shrinkage(inputs: int, rows: int) -> float:
+    """The share of each variance to add: slight, until the inputs nearly outnumber the rows."""
+    crowding = min(inputs / rows, 1.0)
+    return 1e-4 + SHRINKAGE * crowding + crowding**4
 
 
 def fit_metric(moments: Moments, prior: Prior, residual: Array | None = None) -> Metric:
     """The metric of some rows. `residual` replaces their own residual covariance."""
     given, slopes, own = moments.regression(prior)
-    judged = shrunk(own if residual is None else residual, moments.count) + prior.extra
+    judged = own if residual is None else residual
+    judged = judged + np.diag(prior.shrinkage * np.abs(np.diag(judged)) + 1e-10) + prior.extra
     cross = given @ slopes
     covariance = np.block([[given, cross], [cross.T, slopes.T @ cross + judged]])
     covariance += np.diag(1e-11 * np.diag(covariance))
     return Metric(moments.mean, (covariance + covariance.T) / 2, prior.weights)
 
 
-def slow_shares(series: Array) -> Array:
-    """The variance of each column that lies in the few slowest waves over its whole length."""
+def _slow_waves(series: Array) -> Array:
+    """Each column's amplitude in the few slowest cosines over the series' whole length."""
     phase = np.pi * (np.arange(len(series)) + 0.5) / len(series)
     waves = np.cos(np.outer(np.arange(1, min(SLOW_WAVES, len(series) - 1) + 1), phase))
-    return 2 * np.square(waves @ series / len(series)).sum(axis=0)
+    return np.sqrt(2) * waves @ series / len(series)
 
 
-def wander(residuals: Array, extra: Array) -> Array:
-    """The covariance to add for directions that the baseline has had only a few looks at.
+def slow_shares(series: Array) -> Array:
+    """The share of each column's variance that is about as slow as the series is long."""
+    return np.square(_slow_waves(series)).sum(axis=0) / (series.var(axis=0) + 1e-9)
 
-    Where much of the variance is as slow as the baseline is long, the range seen so far says
-    little about the range to come. Slow feature analysis separates those directions from the
-    rest, which keep their full sensitivity.
+
+def wander(series: Array) -> Array:
+    """The covariance to add for sensors that the baseline has had only a few looks at.
+
+    Where much of a sensor's variance is as slow as the baseline is long, the range seen so far
+    says little about the range to come. The slowest sensor gets room to wander, and takes along
+    the sensors that also follow it in the short run: trends alone agree by chance. What is left
+    of the others is then treated in the same way.
     """
-    total = shrunk(residuals.T @ residuals / len(residuals), len(residuals)) + extra
-    edges = np.linspace(0, len(residuals), min(len(residuals), BLOCKS) + 1).astype(int)
-    blocks = np.add.reduceat(residuals, edges[:-1]) / np.diff(edges)[:, None]
-    _, directions = eigh(blocks.T @ blocks, total)
-    loadings = total @ directions
-    return (loadings * WANDER * slow_shares(residuals @ directions) ** WANDER_POWER) @ loadings.T
-
-
-BLOCKS = 24
+    n, d = series.shape
+    lag = max(1, n // 40)
+    waves, covariance = _slow_waves(series), Moments.of(series).covariance + 1e-9 * np.eye(d)
+    steps = Moments.of(series[lag:] - series[:-lag]).products / n + 1e-9 * np.eye(d)
+    room, waiting = np.zeros((d, d)), np.ones(d, bool)
+    for _ in range(d):
+        variances = np.abs(np.diag(covariance)) + 1e-9
+        factors = waiting * WANDER * (np.square(waves).sum(axis=0) / variances) ** 4
+        slowest = int(factors.argmax())
+        if factors[slowest] < 0.01:
+            break
+        slopes = covariance[slowest] / variances[slowest]
+        unexplained = np.diag(steps) - slopes * (
+            2 * steps[slowest] - slopes * steps[slowest, slowest]
+        )
+        slopes = np.where(waiting & (unexplained < RELATED * np.diag(steps)), slopes, 0)
+        slopes[slowest], waiting[slowest] = 1, False
+        factor = min(factors[slowest], MOST_WANDER / np.sqrt(n))
+        room += factor * variances[slowest] * np.outer(slopes, slopes)
+        waves -= np.outer(waves[:, slowest], slopes)
+        for matrix in (covariance, steps):
+            matrix -= np.outer(slopes, matrix[slowest])
+            matrix -= np.outer(matrix[:, slowest], slopes)
+    return room

@@ -1,0 +1,125 @@
+"""The member behind `false_alarm_rate="balanced"`: many small models, averaged.
+
+A handful of faults is too few to choose a kernel width or a method by, so every model has a say,
+in proportion to how well it ranks held-out rows. All are sums of Gaussian kernels, so the
+average collapses to one weight for each reference and width.
+"""
+
+import numpy as np
+from scipy.special import ndtr
+
+from faultwatch.models.grkneg import ReferenceKernel, draw_references, mean_squared_distance
+from faultwatch.models.kernels import Array, Mask, gaussian
+from faultwatch.models.metric import Metric
+from faultwatch.models.novelty import thin
+from faultwatch.models.svm import solve
+from faultwatch.models.thresholds import FOLDS, folds
+from faultwatch.models.views import Fault, View
+
+MOST_ROWS = 200
+WIDTHS = (0.1, 0.3, 1.0, 3.0)
+"""σ² as multiples of the mean squared distance among the healthy rows."""
+
+PENALTIES = (0.1, 1.0)
+NU = 0.25
+
+
+def fit_balanced(
+    view: View, healthy: Array, faulty: Array, sequential: bool, random: np.random.Generator
+) -> Fault | None:
+    """One model of all the faults, whose threshold gives the best geometric mean of hit rates."""
+    known = (np.isfinite(faulty[:, view.inputs]).mean(axis=0) >= 0.5) & (view.metric.weights > 0)
+    if not known.any():
+        return None
+    inputs, whole = view.inputs[known], view.metric.subset(known)
+    metric = Metric(whole.mean, np.diag(np.diag(whole.covariance)), whole.weights)
+    good, bad = (
+        metric.whiten(rows[thin(rows, MOST_ROWS, random)][:, inputs]) for rows in (healthy, faulty)
+    )
+    rows = np.vstack([good, bad])
+    is_fault = np.arange(len(rows)) >= len(good)
+    fold = np.r_[folds(len(good), sequential), folds(len(bad), sequential)]
+    widths = np.sqrt(np.array(WIDTHS) * mean_squared_distance(good))
+    state = np.random.RandomState(random.integers(2**32))
+
+    fits = []
+    for number in range(FOLDS):
+        kept = fold != number
+        if not kept[is_fault].any():  # a single fault cannot be held out
+            kept |= is_fault
+        drawn = draw_references(rows[kept & ~is_fault][:64], rows[kept & is_fault], 7, state)
+        points = np.vstack([rows, drawn[np.count_nonzero(kept & is_fault) :]])
+        models = [_models(points, kept, is_fault, width) for width in widths]
+        fits.append((points, np.array([m[0] for m in models]), np.array([m[1] for m in models])))
+
+    held_out = np.empty((*fits[0][2].shape, len(rows)))
+    for number, (points, weights, biases) in enumerate(fits):
+        kernels = np.array([gaussian(points, rows[fold == number], width) for width in widths])
+        held_out[..., fold == number] = weights @ kernels + biases[..., None]
+    say = _say(held_out[..., ~is_fault], held_out[..., is_fault])
+    average = np.tensordot(say, held_out, 2)
+    threshold = _best_threshold(average[~is_fault], average[is_fault])
+    unit = max(threshold - float(average[~is_fault].mean()), float(average.std()) / 2, 1e-9)
+
+    # The five folds' models are averaged too, so the threshold is set for the model in use.
+    collapsed = [np.einsum("wm,wmr->wr", say, weights) / FOLDS for _, weights, _ in fits]
+    n = len(rows)
+    references = np.vstack([rows, *(points[n:] for points, _, _ in fits)])
+    weights = np.hstack([sum(w[:, :n] for w in collapsed), *(w[:, n:] for w in collapsed)])
+    bias = float(np.mean([(say * biases).sum() for _, _, biases in fits]))
+    bias = 1 + (bias - threshold) / unit
+    return Fault(
+        None, 0, inputs, metric, references, widths, weights / unit, bias, bad.mean(axis=0)
+    )
+
+
+def _models(points: Array, kept: Mask, is_fault: Mask, width: float) -> tuple[Array, Array]:
+    """Weights (models, points) and biases of scores that rise towards the faults.
+
+    `points` holds the rows, of which the `kept` ones are learnt from, then generated faults.
+    """
+    good, bad = np.flatnonzero(kept & ~is_fault), np.flatnonzero(kept & is_fault)
+    references = np.r_[bad, np.arange(len(kept), len(points))]
+    gram = gaussian(points, points, width)
+
+    one_class = np.zeros((2, len(points)))
+    one_class[0, good] = -solve(gram[np.ix_(good, good)], NU)[0]
+    one_class[1, references] = -ReferenceKernel(points[references], width).fit(points[good], NU)[0]
+    usual = one_class @ gram[:, good]
+    spread = np.maximum(usual.std(axis=1), 1e-9)
+    weights, biases = list(one_class / spread[:, None]), list(-usual.mean(axis=1) / spread)
+
+    # Least-squares SVMs, with the classes weighted equally. Far from every row, one of each pair
+    # is undecided and the other says fault.
+    both = np.r_[good, bad]
+    labels = np.where(is_fault[both], 1.0, -1.0)
+    for penalty in PENALTIES:
+        ridge = penalty * np.where(is_fault[both], len(bad) / len(good), 1.0)
+        for far in (0.0, 1.0):
+            weights.append(np.zeros(len(points)))
+            weights[-1][both] = np.linalg.solve(
+                gram[np.ix_(both, both)] + np.diag(ridge), labels - far
+            )
+            biases.append(far)
+    return np.array(weights), np.array(biases)
+
+
+def _say(good: Array, bad: Array) -> Array:
+    """Each model's weight: its squared Gini coefficient, over the spread of its scores."""
+    auc = (bad[..., :, None] > good[..., None, :]).mean(axis=(-2, -1))
+    apart = bad.mean(axis=-1) - good.mean(axis=-1)
+    spread = np.sqrt((good.var(axis=-1) + bad.var(axis=-1)) / 2 + np.square(apart) / 4)
+    return (np.maximum(2 * auc - 1, 0) + 0.02) ** 3 / (spread + 1e-9)
+
+
+def _best_threshold(good: Array, bad: Array) -> float:
+    """Where the product of the hit rates peaks, if each class's scores are Gaussian.
+
+    Counting hits instead would put the threshold wherever one of very few faults happened to be.
+    """
+    spread = good.std() + 1e-9
+    fault_spread = np.sqrt((len(bad) * bad.var() + 3 * spread**2) / (len(bad) + 2))
+    grid = np.linspace(min(good.min(), bad.min()), max(good.max(), bad.max()), 400)
+    hits = ndtr((grid - good.mean()) / spread) * ndtr((bad.mean() - grid) / fault_spread)
+    best = np.flatnonzero(hits >= hits.max() - 1e-9)
+    return float(grid[best].mean())
