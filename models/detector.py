@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from faultwatch.models.faults import MOST_REFERENCES
 from faultwatch.models.kernels import SETTLED, Array, Index, Mask, sigma
+from faultwatch.models.recipes import Cohort, History
 from faultwatch.models.scorer import Scorer
 from faultwatch.models.sensors import (
     FEWEST_VALUES,
@@ -19,7 +20,7 @@ from faultwatch.models.sensors import (
 )
 from faultwatch.models.signals import ages
 from faultwatch.models.svm import OneClassEstimator
-from faultwatch.models.training import Cohort, History, fit_panel
+from faultwatch.models.training import fit_panel
 
 C1 = 1.0
 """With thresholds from held-out rows, σ(n) can start narrower than the paper's c₁ = 6 has it."""

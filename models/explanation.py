@@ -74,7 +74,14 @@ def expect(panel: Panel, Z: Array, features: Array) -> tuple[Array, Array]:
     expected += np.clip(residuals - errors, -reach, reach)
     if (regimes := panel.lens.regimes) is not None:
         expected += regimes.offsets[regimes.assign(Z[:, panel.lens.channels]), -judged:]
-    return expected, HEALTHY_RANGE / np.sqrt(lengths)
+    spread = HEALTHY_RANGE / np.sqrt(lengths)
+    if (response := panel.lens.response) is not None:
+        channels = Z[:, panel.lens.channels]
+        spread = spread + response.unseen(channels) @ response.slack
+        context = channels[:, : len(response.slack)]
+        beyond = np.nan_to_num(context - np.clip(context, response.seen[0], response.seen[-1]))
+        expected += beyond @ response.slopes[: len(response.slack)]
+    return expected, spread
 
 
 def likeness(panel: Panel, features: Array) -> list[tuple[float, str]]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from faultwatch.models.kernels import Array, Index, Mask
 from faultwatch.models.metric import Metric
-from faultwatch.models.panel import Regimes
+from faultwatch.models.lens import Regimes
 from faultwatch.models.whitening import Moments, Prior, fit_metric
 
 MOST_FOUND = 12
@@ -27,7 +27,7 @@ def fit_regimes(Z: Array, prior: Prior, ordinary: Mask, states: list[Index]) -> 
     residuals = moments.residuals(rows, prior)
     groups = _split(residuals)
     offsets = np.array([np.r_[np.zeros(given), group.mean(axis=0)] for group in groups])
-    within = sum(len(group) * Moments.of(group).covariance for group in groups)
+    within = np.sum([len(group) * Moments.of(group).covariance for group in groups], axis=0)
     metric = fit_metric(moments, prior, residual=within / sum(map(len, groups)))
     for state in states:
         if len(offsets) == MOST_REGIMES:
@@ -37,7 +37,13 @@ def fit_regimes(Z: Array, prior: Prior, ordinary: Mask, states: list[Index]) -> 
             usual = np.median(Z[state[nearest == regime]], axis=0) - offsets[regime]
             shift = _sparse_shift(usual, metric, given)
             if np.linalg.norm(shift @ metric.matrix) > SEPARATE:
-                offsets = np.vstack([offsets, offsets[regime] + shift])[:MOST_REGIMES]
+                # A shift in a few sensors is likely to outlast a switch to another regime.
+                few = np.count_nonzero(shift) <= residuals.shape[1] / 2
+                others = offsets[: len(groups)] if few and regime < len(groups) else offsets[:0]
+                moved = np.unique(np.vstack([offsets[regime], others]), axis=0) + shift
+                if len(offsets) + len(moved) > MOST_REGIMES:
+                    moved = offsets[[regime]] + shift
+                offsets = np.vstack([offsets, moved])[:MOST_REGIMES]
     return Regimes(offsets, metric) if len(offsets) > 1 else None
 
 
@@ -66,10 +72,10 @@ def _lasts(group: Index, rows: int) -> bool:
     return bool(len(group) >= min(SHORTEST_STAY * visits, 0.2 * rows))
 
 
-def _valley(values: Array, usual_step: float) -> tuple[float, float]:
+def _valley(values: Array, small_step: float) -> tuple[float, float]:
     """The width, as a share of the range, and the middle of the widest nearly empty stretch.
 
-    The width is 0 if there is none. The stretch must be far wider than the sensor's usual step,
+    The width is 0 if there is none. The stretch must be far wider than the sensor's small steps,
     or every quantised sensor would have one.
     """
     fewest = max(FEWEST_ROWS, len(values) // 200)
@@ -78,7 +84,7 @@ def _valley(values: Array, usual_step: float) -> tuple[float, float]:
     low, high = np.partition(values, [fewest // 2, -1 - fewest // 2])[
         [fewest // 2, -1 - fewest // 2]
     ]
-    if high - low < 4 * usual_step:
+    if high - low < 4 * small_step:
         return 0.0, 0.0
     edges = np.linspace(low, high, BINS + 1)
     below = np.cumsum(np.histogram(np.clip(values, low, high), edges)[0])[:-1]
@@ -88,7 +94,7 @@ def _valley(values: Array, usual_step: float) -> tuple[float, float]:
     widths = edges - edges[:, None]
     share = widths / (high - low)
     empty = (smaller_side >= fewest) & (inside <= 0.25 * share * smaller_side)
-    share = np.where(empty & (share >= 0.12) & (widths >= 4 * usual_step), share, 0)
+    share = np.where(empty & (share >= 0.12) & (widths >= 4 * small_step), share, 0)
     start, end = np.unravel_index(share.argmax(), share.shape)
     cut = (edges[start] + edges[end]) / 2
     # A sensor that crossed once or twice, and took its time, may only be wandering.
@@ -102,7 +108,7 @@ def _valley(values: Array, usual_step: float) -> tuple[float, float]:
 
 def _crossed_slowly(values: Array, cut: float, width: float) -> bool:
     smaller_side = min(np.count_nonzero(values < cut), np.count_nonzero(values >= cut))
-    return np.count_nonzero(np.abs(values - cut) < width / 4) > max(3, 0.02 * smaller_side)
+    return bool(np.sum(np.abs(values - cut) < width / 4) > max(3, 0.02 * smaller_side))
 
 
 def _sparse_shift(usual: Array, metric: Metric, given: int) -> Array:
@@ -113,7 +119,8 @@ def _sparse_shift(usual: Array, metric: Metric, given: int) -> Array:
     """
     directions = metric.matrix[given:].copy()
     point = metric.whiten(usual[None])[0]
-    rest, chosen = point.copy(), []
+    rest = point.copy()
+    chosen: list[int] = []
     for _ in range(len(directions)):
         lengths = np.square(directions).sum(axis=1)
         gains = np.square(directions @ rest) / np.maximum(lengths, 1e-9)

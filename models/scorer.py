@@ -9,8 +9,9 @@ import numpy as np
 from faultwatch.models import storage
 from faultwatch.models.explanation import HEALTHY_RANGE, Explanation, blame, expect, likeness
 from faultwatch.models.kernels import Array, Index, Mask
+from faultwatch.models.lens import Lens, Regimes, Response
 from faultwatch.models.metric import Metric
-from faultwatch.models.panel import Lens, Panel, Regimes
+from faultwatch.models.panel import Panel
 from faultwatch.models.signals import Signals, ages
 from faultwatch.models.views import Fault, View
 
@@ -59,7 +60,9 @@ class Scorer:
     @classmethod
     def loads(cls, data: bytes) -> "Scorer":
         """Raises ValueError for bytes that are not a model, or are one of a newer format."""
-        return storage.loads(data, (cls, Signals, Panel, Lens, Regimes, Metric, View, Fault))
+        return storage.loads(
+            data, (cls, Signals, Panel, Lens, Regimes, Response, Metric, View, Fault)
+        )
 
     def score(self, X: Array, times: Array | None = None, skip: int = 0) -> Array:
         """(n − skip,) finite scores, above 1 for outliers, that grow in step with distance."""
@@ -119,5 +122,5 @@ class Scorer:
             age = None
             if lacking or np.count_nonzero(breaks):
                 age = ages(breaks)[window - lacking :]
-                Z = np.concatenate((np.zeros((lacking, Z.shape[1])), Z))
+                Z = np.concatenate((Z[:1].repeat(lacking, axis=0), Z))
             yield slice(start - skip, start - skip + CHUNK), Z, age

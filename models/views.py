@@ -22,6 +22,8 @@ class View:
     rising : whether only inputs above their mean count.
     steady : it is silent until the machine has been in one regime for this many earlier rows.
     vectors, alpha, width : the support vectors in whitened coordinates, their weights, and σ.
+    spike : the score that spikes reach in this plant, or 1. They are outliers, but their scores
+        are damped to about 2, so that they do not pass for gross ones.
     """
 
     name: str
@@ -34,6 +36,7 @@ class View:
     width: float
     offset: float
     threshold: float
+    spike: float
 
     def coordinates(self, features: Array) -> Array:
         inputs = features[:, self.inputs]
@@ -82,10 +85,11 @@ class Stack:
             alpha = (view.alpha / np.bincount(repeated))[repeated]
             table = expansion(view.vectors[repeated], alpha, view.width)
             self.table[number, :, :c], self.table[number, :, -2:] = table[:, :c], table[:, c:]
-        width, offset, threshold, self.steady = (
+        width, offset, threshold, self.steady, self.spike = (
             np.array([[getattr(view, name)] for view in views], dtype=float)
-            for name in ("width", "offset", "threshold", "steady")
+            for name in ("width", "offset", "threshold", "steady", "spike")
         )
+        self.damped = bool((self.spike > 1).any())
         self.slope, self.offset = -2 * (width / threshold) ** 2, offset / threshold**2
 
     def scores(self, features: Array, incomplete: bool) -> Array:
@@ -98,7 +102,8 @@ class Stack:
                 view.metric.complete(block[: len(view.inputs)].T)
                 block[len(view.inputs) :] = 0
         squares = self.slope * log_kernel_sum(self.table, self.matrix @ centred) - self.offset
-        return np.sqrt(np.maximum(squares, 0.0))
+        scores = np.sqrt(np.maximum(squares, 0.0))
+        return np.minimum(scores, 1 + scores / self.spike) if self.damped else scores
 
 
 @dataclass(frozen=True)

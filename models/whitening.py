@@ -141,3 +141,15 @@ def wander(series: Array) -> Array:
             matrix -= np.outer(slopes, matrix[slowest])
             matrix -= np.outer(matrix[:, slowest], slopes)
     return room
+
+
+def heavy_tails(residuals: Array) -> Array:
+    """The covariance to add so that no sensor's rare values lie much beyond four deviations.
+
+    Otherwise the sensor with the heaviest tail would set the threshold for all the others.
+    """
+    covariance = Moments.of(residuals).covariance
+    rare = min(max(0.0005, 3 / len(residuals)), 0.5)
+    reach = np.quantile(np.abs(residuals), 1 - rare, axis=0) / 4
+    excess = np.sqrt(np.maximum(np.square(reach) / (np.abs(np.diag(covariance)) + 1e-12) - 1, 0))
+    return covariance * np.outer(excess, excess)
