@@ -156,7 +156,9 @@ def balanced_table(data: Path) -> str:
             detector = Detector("balanced", sequential=False)
             detector.fit(split.X_train[rows], split.y_train[rows])
             right = detector.predict(split.X_test) == split.y_test
-            gmeans[i, j] = 100 * np.sqrt(right[split.y_test > 0].mean() * right[split.y_test < 0].mean())
+            gmeans[i, j] = 100 * np.sqrt(
+                right[split.y_test > 0].mean() * right[split.y_test < 0].mean()
+            )
             passed[i, j] = (detector.predict(far) > 0).mean()
     aside = np.array([split.number >= 2 for split in splits])
     return markdown(
@@ -177,7 +179,10 @@ def new_sensor_rates(n: int, angle: float, seed: int) -> list[float]:
     detector = Detector(0.1, sequential=False).fit(np.vstack([source, target]))
     healthy, uniform = plants.multitask_rows(4000, random, angle), random.uniform(-4, 4, (4000, 3))
     faulty = np.c_[healthy[:, :2], uniform[:, 2]], np.c_[uniform[:, :2], healthy[:, 2]]
-    return [(detector.predict(healthy) < 0).mean(), *((detector.predict(X) > 0).mean() for X in faulty)]
+    return [
+        (detector.predict(healthy) < 0).mean(),
+        *((detector.predict(X) > 0).mean() for X in faulty),
+    ]
 
 
 def multitask_table(seeds: Sequence[int] = range(100, 130)) -> str:
@@ -207,8 +212,14 @@ def label_rates(plant: Callable[..., Array], shift: Array, seed: int) -> list[fl
 
 def label_table(seeds: Sequence[int] = range(101, 106)) -> str:
     faults = {
-        "8 independent sensors, 2 shift by 0.9 sd": (plants.independent, np.repeat([0.9, 0], [2, 6])),
-        "20 correlated sensors, 3 shift by 0.3 sd": (plants.correlated, np.repeat([0.3, 0], [3, 17])),
+        "8 independent sensors, 2 shift by 0.9 sd": (
+            plants.independent,
+            np.repeat([0.9, 0], [2, 6]),
+        ),
+        "20 correlated sensors, 3 shift by 0.3 sd": (
+            plants.correlated,
+            np.repeat([0.3, 0], [3, 17]),
+        ),
     }
     rows = []
     for name, (plant, shift) in faults.items():
@@ -255,7 +266,13 @@ def tables(data: Path) -> Iterator[str]:
     with threadpool_limits(1):
         for public in (skab_table, tep_table, smd_table, balanced_table):
             yield public(data)
-        for simulated in (plants_table, pump_table, calibration_table, multitask_table, label_table):
+        for simulated in (
+            plants_table,
+            pump_table,
+            calibration_table,
+            multitask_table,
+            label_table,
+        ):
             yield simulated()
         yield speed_table()
 

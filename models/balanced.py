@@ -20,7 +20,9 @@ MOST_ROWS = 200
 WIDTHS = (0.1, 0.3, 1.0, 3.0)
 """σ² as multiples of the mean squared distance among the healthy rows."""
 
-PENALTIES = (0.1, 1.0)
+LEAST_SQUARES = ((0.03, 0.0), (0.03, 1.0), (0.3, 0.0))
+"""Each least-squares SVM's penalty, and its verdict far from every row: 0 undecided, 1 a fault."""
+
 NU = 0.25
 
 
@@ -32,14 +34,20 @@ def fit_balanced(
     if not known.any():
         return None
     inputs, whole = view.inputs[known], view.metric.subset(known)
-    metric = Metric(whole.mean, np.diag(np.diag(whole.covariance)), whole.weights)
     good, bad = (
-        metric.whiten(rows[thin(rows, MOST_ROWS, random)][:, inputs]) for rows in (healthy, faulty)
+        whole.complete(rows[thin(rows, MOST_ROWS, random)][:, inputs] - whole.mean)
+        for rows in (healthy, faulty)
     )
+    # Standardise on both classes, and stretch the sensors in which the faults stand apart.
+    variances = np.vstack([good, bad]).var(axis=0) + 1e-6
+    apart = np.abs(bad.mean(axis=0) - good.mean(axis=0)) / np.sqrt(variances)
+    relevance = np.sqrt(3 / len(bad)) + np.minimum(apart, 2)
+    metric = Metric(whole.mean, np.diag(variances / relevance), whole.weights)
+    good, bad = good @ metric.matrix, bad @ metric.matrix
     rows = np.vstack([good, bad])
     is_fault = np.arange(len(rows)) >= len(good)
     fold = np.r_[folds(len(good), sequential), folds(len(bad), sequential)]
-    widths = np.sqrt(np.array(WIDTHS) * mean_squared_distance(good))
+    widths = np.sqrt(np.array(WIDTHS) * max(mean_squared_distance(good), 0.01))
     state = np.random.RandomState(random.integers(2**32))
 
     fits = []
@@ -53,7 +61,8 @@ def fit_balanced(
         fits.append((points, np.array([m[0] for m in models]), np.array([m[1] for m in models])))
 
     held_out = np.empty((*fits[0][2].shape, len(rows)))
-    for number, (points, weights, biases) in enumerate(fits):
+    for number in np.unique(fold):
+        points, weights, biases = fits[number]
         kernels = np.array([gaussian(points, rows[fold == number], width) for width in widths])
         held_out[..., fold == number] = weights @ kernels + biases[..., None]
     say = _say(held_out[..., ~is_fault], held_out[..., is_fault])
@@ -89,18 +98,14 @@ def _models(points: Array, kept: Mask, is_fault: Mask, width: float) -> tuple[Ar
     spread = np.maximum(usual.std(axis=1), 1e-9)
     weights, biases = list(one_class / spread[:, None]), list(-usual.mean(axis=1) / spread)
 
-    # Least-squares SVMs, with the classes weighted equally. Far from every row, one of each pair
-    # is undecided and the other says fault.
+    # Least-squares SVMs, with the classes weighted equally.
     both = np.r_[good, bad]
     labels = np.where(is_fault[both], 1.0, -1.0)
-    for penalty in PENALTIES:
-        ridge = penalty * np.where(is_fault[both], len(bad) / len(good), 1.0)
-        for far in (0.0, 1.0):
-            weights.append(np.zeros(len(points)))
-            weights[-1][both] = np.linalg.solve(
-                gram[np.ix_(both, both)] + np.diag(ridge), labels - far
-            )
-            biases.append(far)
+    for penalty, far in LEAST_SQUARES:
+        ridge = np.diag(penalty * np.where(is_fault[both], len(bad) / len(good), 1.0))
+        weights.append(np.zeros(len(points)))
+        weights[-1][both] = np.linalg.solve(gram[np.ix_(both, both)] + ridge, labels - far)
+        biases.append(far)
     return np.array(weights), np.array(biases)
 
 

@@ -9,16 +9,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from faultwatch.models.faults import MOST_REFERENCES
 from faultwatch.models.kernels import SETTLED, Array, Index, Mask, sigma
+from faultwatch.models.panel import Panel
 from faultwatch.models.recipes import Cohort, History
 from faultwatch.models.scorer import Scorer
-from faultwatch.models.sensors import (
-    FEWEST_VALUES,
-    cohorts,
-    effective_samples,
-    fit_signals,
-    noise_floors,
-)
-from faultwatch.models.signals import ages
+from faultwatch.models.selection import FEWEST_VALUES, Rows, cohorts
+from faultwatch.models.sensors import effective_samples, fit_signals, noise_floors
+from faultwatch.models.signals import Signals, ages
 from faultwatch.models.svm import OneClassEstimator
 from faultwatch.models.training import fit_panel
 
@@ -28,10 +24,8 @@ C1 = 1.0
 SHARING = 0.8
 """Panels tend to flag the same rows, so k of them each get the rate over k to this power."""
 
-MOST_ROWS = 40_000
-MOST_CELLS = 2_400_000
-STRETCH = 250
-MOST_FAULTS = 12
+BALANCED_GUARD = 0.01
+"""The false-alarm rate of the novelty views that stay on guard beside a balanced threshold."""
 
 
 class Detector(OneClassEstimator):
@@ -94,82 +88,45 @@ class Detector(OneClassEstimator):
         readings = self._validated(X, reset=True)
         n, d = readings.shape
         faulty = _column("y", y, n, 1, None) == -1
-        clock = _column("times", times, n, np.arange(n), float)
-        task = _column("tasks", tasks, n, 0, np.intp)
-        names = _column("fault_names", fault_names, n, None, object)
-        weight = np.where(faulty, 0, _column("weights", weights, n, 1, float))
-        is_context = _column("context", context, d, False, bool)
-        until = np.nan_to_num(_column("learn_until", learn_until, d, np.inf, float), nan=np.inf)
-        gone = _column("progress", progress, d, 0, float)
-        if not np.isfinite(clock).all() or (np.diff(clock) < 0).any():
+        rows = Rows(
+            readings,
+            number=np.arange(n),
+            times=_column("times", times, n, np.arange(n), float),
+            tasks=_column("tasks", tasks, n, 0, np.intp),
+            weights=np.where(faulty, 0, _column("weights", weights, n, 1, float)),
+            faulty=faulty,
+            fault_names=_column("fault_names", fault_names, n, None, object),
+        )
+        if not np.isfinite(rows.times).all() or (np.diff(rows.times) < 0).any():
             raise ValueError("times must be finite and in rising order.")
         if self.false_alarm_rate == "balanced" and not faulty.any():
             raise ValueError('false_alarm_rate="balanced" needs faults, marked -1 in y.')
 
-        mu = _mu(task, weight > 0, task_progress)
-        if mu == 0:
-            weight = np.where(task == task.max(), weight, 0)
-        kept = _bounded(n, d, faulty | (weight > 1), task)
-        skipped = np.diff(kept) > 1
-        readings, faulty, clock, task, names, weight = (
-            values[kept] for values in (readings, faulty, clock, task, names, weight)
-        )
-        allowed = (weight[:, None] > 1) | ((weight[:, None] > 0) & (clock[:, None] <= until))
-        teaches = allowed & ~np.isnan(readings)
+        mu = rows.mu(task_progress)
+        rows = (rows if mu else rows.without_source()).bounded()
+        allowed = rows.allowed(_column("learn_until", learn_until, d, np.inf, float))
+        teaches = allowed & ~np.isnan(rows.X)
         used = teaches.sum(axis=0) >= FEWEST_VALUES
-        if not (used & ~is_context).any():
+        explains = used & _column("context", context, d, False, bool)
+        groups = cohorts(teaches, allowed, np.flatnonzero(used & ~explains))
+        if not groups:
             raise ValueError(
                 f"No monitored sensor has {FEWEST_VALUES} healthy values to learn from, "
                 f"in {n} sample(s)."
             )
 
-        signals = fit_signals(readings, clock, teaches & used, is_context & used, self.sequential)
-        Z = signals.channels(readings, clock)
-        Z[1:, :d][np.ix_(skipped, signals.counters)] = np.nan
-        sensor_of = np.r_[np.arange(d), signals.squared]
-        floors = noise_floors(np.where(teaches[:, sensor_of], Z, np.nan), signals.counters)
-        age = ages(skipped | (np.diff(clock) > signals.gap))
-        faults = _fault_rows(faulty, names)
-        groups = cohorts(teaches, allowed, np.flatnonzero(used & ~is_context))
-        recent = (task == task.max()) & (
-            np.arange(len(Z)) >= max(rows.argmax() for _, rows in groups)
-        )
-        history = History(
-            Z,
-            age,
-            task,
-            recent,
-            weight > 1,
-            faults,
-            floors,
-            mu,
-            self.sequential,
-            self.false_alarm_rate == "balanced",
-        )
-
+        clock = None if times is None else rows.times
+        signals = fit_signals(rows.X, clock, teaches & used, explains, self.sequential)
+        newest = max(int(learnt_from.argmax()) for _, learnt_from in groups)
+        history = self._history(rows, clock, signals, teaches, newest, mu)
         samples = teaches.sum(axis=0).astype(float)
         if self.sequential:
-            for j in np.flatnonzero(used):
-                samples[j] = effective_samples(np.nan_to_num(Z[teaches[:, j], j]))
-        samples = np.where(used, np.maximum(samples, SETTLED * np.clip(gone, 0, 1)), samples)
-        ratios, random = np.full(d, np.nan), np.random.default_rng(self.random_state)
-        panels, older = [], np.zeros(0, np.intp)
-        for judged, rows in groups:
-            present = ~np.isnan(Z[rows]).mean(axis=0).round().astype(bool)
-            explaining = np.flatnonzero((is_context & used)[sensor_of] & present)
-            ratios[sensor_of[explaining]] = 1.0
-            ratios[judged] = sigma(samples[judged], c1=C1) if panels else 1.0
-            source = groups[0][1] & (np.arange(len(rows)) < rows.argmax())
-            cohort = Cohort(judged, ratios[judged], explaining, older[present[older]], rows, source)
-            try:
-                panels.append(fit_panel(history, cohort, rate / len(groups) ** SHARING, random))
-            except np.linalg.LinAlgError as error:
-                raise ValueError("The readings are too degenerate to fit a model to.") from error
-            older = np.r_[older, judged]
+            for sensor in np.flatnonzero(used):
+                samples[sensor] = effective_samples(history.Z[teaches[:, sensor], sensor])
+        gone = np.clip(np.nan_to_num(_column("progress", progress, d, 0, float)), 0, 1)
+        samples = np.maximum(samples, SETTLED * gone * used)
 
-        learnt = {fault.name for panel in panels for fault in panel.faults}
-        references = sum(min(len(faults[name]), MOST_REFERENCES) for name in learnt)
-        self.scorer_ = Scorer(signals, panels, ratios, samples, mu, references)
+        self.scorer_ = self._scorer(history, signals, groups, explains, samples, rate)
         self.offset_ = -1.0
         return self
 
@@ -178,10 +135,69 @@ class Detector(OneClassEstimator):
         check_is_fitted(self)
         return -self.scorer_.score(self._validated(X, reset=False))
 
+    def _history(
+        self,
+        rows: Rows,
+        times: Array | None,
+        signals: Signals,
+        teaches: Mask,
+        newest: int,
+        mu: float,
+    ) -> History:
+        """`newest` is the row at which the newest sensors start."""
+        Z, skipped = signals.channels(rows.X, times), np.diff(rows.number) > 1
+        Z[np.ix_(np.flatnonzero(skipped) + 1, np.flatnonzero(signals.counters))] = np.nan
+        return History(
+            Z,
+            age=ages(skipped | np.isnan(signals.steps(times, len(Z)))),
+            tasks=rows.tasks,
+            recent=(rows.tasks == rows.tasks.max()) & (np.arange(len(Z)) >= newest),
+            vouched=rows.weights > 1,
+            faults=rows.faults(),
+            floors=noise_floors(np.where(teaches[:, signals.sensors], Z, np.nan), signals.counters),
+            mu=mu,
+            sequential=self.sequential,
+            balanced=self.false_alarm_rate == "balanced",
+        )
+
+    def _scorer(
+        self,
+        history: History,
+        signals: Signals,
+        groups: list[tuple[Index, Mask]],
+        context: Mask,
+        samples: Array,
+        rate: float,
+    ) -> Scorer:
+        """One panel for each group of sensors, given the context and the groups before it."""
+        random, ratios = np.random.default_rng(self.random_state), np.full(len(samples), np.nan)
+        panels: list[Panel] = []
+        older = np.zeros(0, np.intp)
+        for judged, rows in groups:
+            present = np.isnan(history.Z[rows]).mean(axis=0) < 0.5
+            given = np.flatnonzero(context[signals.sensors] & present)
+            ratios[signals.sensors[given]] = 1.0
+            ratios[judged] = sigma(samples[judged], c1=C1) if panels else 1.0
+            source = groups[0][1] & (np.arange(len(rows)) < rows.argmax())
+            cohort = Cohort(judged, ratios[judged], given, older[present[older]], rows, source)
+            try:
+                panels.append(fit_panel(history, cohort, rate / len(groups) ** SHARING, random))
+            except np.linalg.LinAlgError as error:
+                raise ValueError("The readings are too degenerate to fit a model to.") from error
+            older = np.r_[older, judged]
+
+        learnt = {fault.name for panel in panels for fault in panel.faults}
+        references = sum(
+            min(len(rows), MOST_REFERENCES)
+            for name, rows in history.faults.items()
+            if name in learnt
+        )
+        return Scorer(signals, panels, ratios, samples, history.mu, references)
+
     def _rate(self) -> float:
         rate = self.false_alarm_rate
         if rate == "balanced":
-            return 0.001
+            return BALANCED_GUARD
         if isinstance(rate, str) or not 0 < rate < 1:
             raise ValueError(f'false_alarm_rate must be "balanced" or in (0, 1), not {rate!r}.')
         return rate
@@ -205,41 +221,3 @@ def _column(name: str, values: ArrayLike | None, length: int, default: Any, dtyp
     if len(column) != length:
         raise ValueError(f"{name} has {len(column)} entries, and X calls for {length}.")
     return column
-
-
-def _mu(task: Index, healthy: Mask, progress: float | None) -> float:
-    """μ starts at 1, falls as the target task gains rows, and is 0 once its learning is over."""
-    target = np.count_nonzero(healthy & (task == task.max()))
-    if target == healthy.sum():
-        return 1.0
-    gone = target / 1000 if progress is None else min(progress, target / 200)
-    return 0.0 if gone >= 1 else max((1 - gone) / (1 + (target / 200) ** 2), 0.01)
-
-
-def _bounded(n: int, d: int, labelled: Mask, task: Index) -> Index:
-    """The rows to fit on: all of them, or evenly spread stretches of a long history."""
-    most = min(MOST_ROWS, max(MOST_CELLS // d, 4000))
-    if n <= 1.1 * most:
-        return np.arange(n)
-    stretch = np.arange(n) // STRETCH
-    chosen = []
-    for rows, share in (
-        (stretch, 0.8),
-        (stretch[labelled], 0.1),
-        (stretch[task == task.max()], 0.1),
-    ):
-        candidates = np.unique(rows)
-        count = min(len(candidates), int(share * most / STRETCH))
-        chosen.append(candidates[np.linspace(len(candidates) - 1, 0, count).astype(int)])
-    return np.flatnonzero(np.isin(stretch, np.concatenate(chosen)))
-
-
-def _fault_rows(faulty: Mask, names: np.ndarray) -> dict[str | None, Index]:
-    """The rows of each fault. Beyond the latest few names, the faults are pooled unnamed."""
-    groups: dict[str | None, list[int]] = {}
-    for row in np.flatnonzero(faulty)[::-1]:
-        name = None if names[row] is None else str(names[row])
-        if name not in groups and len(groups) >= MOST_FAULTS:
-            name = None
-        groups.setdefault(name, []).append(row)
-    return {name: np.array(rows[::-1]) for name, rows in groups.items()}

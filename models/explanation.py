@@ -22,7 +22,7 @@ class Explanation:
     ----------
     shares : each sensor's part in the score. A row sums to 1.
     expected : what the sensor would read if it were healthy, given the others. For a sensor
-        that the model does not judge this is its reading, or its usual value if it has none.
+        that the model does not judge, and a counter with no reading before it, this is the reading.
     spread : the half-width of the healthy band around `expected`.
     """
 
@@ -72,11 +72,11 @@ def expect(panel: Panel, Z: Array, features: Array) -> tuple[Array, Array]:
     reach = HEALTHY_RANGE * np.sqrt(np.square(unwhiten).sum(axis=0))
     expected = (centred + view.metric.mean)[:, -judged:] - residuals
     expected += np.clip(residuals - errors, -reach, reach)
+    channels = panel.lens.select(Z)
     if (regimes := panel.lens.regimes) is not None:
-        expected += regimes.offsets[regimes.assign(Z[:, panel.lens.channels]), -judged:]
+        expected += regimes.offsets[regimes.assign(channels), -judged:]
     spread = HEALTHY_RANGE / np.sqrt(lengths)
     if (response := panel.lens.response) is not None:
-        channels = Z[:, panel.lens.channels]
         spread = spread + response.unseen(channels) @ response.slack
         context = channels[:, : len(response.slack)]
         beyond = np.nan_to_num(context - np.clip(context, response.seen[0], response.seen[-1]))

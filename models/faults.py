@@ -17,6 +17,8 @@ WIDTHS = (1.0, 10.0)
 
 NU = 0.2
 MARGIN = 1.15
+FARTHEST = 50.0
+"""Faults further out are drawn in to here: their direction is all that there is to learn."""
 
 
 def fit_fault(
@@ -43,6 +45,7 @@ def fit_fault(
         good, bad = (metric.whiten(rows[np.isfinite(rows).all(axis=1)]) for rows in (good, bad))
         if len(good) < 3 or not len(bad):
             continue
+        bad *= FARTHEST / np.maximum(np.linalg.norm(bad, axis=1, keepdims=True), FARTHEST)
         fault = Fault(
             name, number, inputs, metric, *_average(good, bad, random), 0.0, bad.mean(axis=0)
         )
@@ -59,8 +62,9 @@ def _average(good: Array, bad: Array, random: np.random.Generator) -> tuple[Arra
     references = draw_references(good, bad, 7, np.random.RandomState(random.integers(2**32)))
     widths = np.sqrt(np.array(WIDTHS) * mean_squared_distance(np.vstack([references, good])))
     weights = np.array([-ReferenceKernel(references, w).fit(good, NU)[0] for w in widths])
+    usual = random.standard_normal(references.shape)
     for row, width in zip(weights, widths, strict=True):
-        row /= float((gaussian(good, references, width) @ row).std()) or 1.0
+        row /= max(float((gaussian(usual, references, width) @ row).std()), 1e-6)
     return references, widths, weights
 
 

@@ -16,6 +16,8 @@ moved since the row before."""
 LOOKBACK = np.array([0, DESPIKE_ROWS, DESPIKE_ROWS + 1])
 """The earlier rows that each stream depends on."""
 
+ABSURD = 1e4
+
 
 @dataclass(frozen=True)
 class Regimes:
@@ -118,9 +120,17 @@ class Lens:
         """The numbers of the features for some positions in `channels`."""
         return (filter_ * 3 + stream) * len(self.channels) + positions
 
+    def select(self, Z: Array) -> Array:
+        """A copy of the panel's channels. A context value that is absurd counts as missing."""
+        Z = Z.take(self.channels, axis=1)
+        if self.response is not None:
+            context = Z[:, : len(self.response.slack)]
+            context[np.abs(context) > ABSURD] = np.nan
+        return Z
+
     def deviations(self, Z: Array) -> tuple[Array, Index | None]:
         """The panel's channels less their regime's offsets, and that regime."""
-        Z = Z.take(self.channels, axis=1)
+        Z = self.select(Z)
         regime = None
         if self.regimes is not None:
             regime = self.regimes.assign(Z)

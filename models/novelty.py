@@ -114,7 +114,7 @@ def cross_fit(
     whole = fit_boundary(lesson, np.ones(n, bool), moments, prior, random)
     held_out, part = np.empty(n), np.empty(n, np.intp)
     for task in np.unique(lesson.tasks):
-        part[lesson.tasks == task] = folds(np.count_nonzero(lesson.tasks == task), sequential)
+        part[lesson.tasks == task] = folds(int(np.sum(lesson.tasks == task)), sequential)
     for number in np.unique(part):
         fold = part == number
         kept, rows = ~fold, lesson.rows[fold]

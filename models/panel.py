@@ -11,6 +11,10 @@ from faultwatch.models.lens import Lens, Response
 from faultwatch.models.signals import ages
 from faultwatch.models.views import Fault, Stack, View
 
+KNOWN_FAULT = 2.0
+"""The highest score that a labelled fault's model gives. How far out a reading lies is for the
+views to say."""
+
 FADE = 4
 """How steeply a new sensor loses its say as the older ones leave the states it was seen in."""
 
@@ -55,7 +59,7 @@ class Panel:
                 fault.scores(fault.metric.whiten(features[:, fault.inputs]))
                 for fault in self.faults
             ]
-            scores = np.vstack([scores, *known])
+            scores = np.vstack([scores, np.minimum(known, KNOWN_FAULT)])
         if self.lens.response is not None:
             scores /= self._settling(self.lens.response, Z[skip - window :])
         if self.gate is not None:
@@ -69,7 +73,7 @@ class Panel:
 
         It is the score that the move would get if nothing had followed it yet.
         """
-        unseen = response.unseen(Z.take(self.lens.channels, axis=1))
+        unseen = response.unseen(self.lens.select(Z))
         if not unseen.any():
             return 1.0
         moved = np.ptp(sliding_window_view(unseen, self.lens.window + 1, axis=0), axis=-1)

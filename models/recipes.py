@@ -31,7 +31,7 @@ class Recipe:
 RECIPES = (
     Recipe("level", RAW, 1),
     Recipe("surprise", RAW, 1, predicted=True),
-    Recipe("level over 8", CALM, 8, tolerance=0.03),
+    Recipe("level over 8", CALM, 8, tolerance=0.03, margin=1.03),
     Recipe("surprise over 8", CALM, 8, predicted=True, tolerance=0.03, margin=1.1),
     Recipe("level over 24", CALM, 24, tolerance=0.03, margin=1.5),
     Recipe("roughness over 24", ROUGH, 24, tolerance=0.03, margin=1.3),

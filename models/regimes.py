@@ -3,8 +3,8 @@
 import numpy as np
 
 from faultwatch.models.kernels import Array, Index, Mask
-from faultwatch.models.metric import Metric
 from faultwatch.models.lens import Regimes
+from faultwatch.models.metric import Metric
 from faultwatch.models.whitening import Moments, Prior, fit_metric
 
 MOST_FOUND = 12
@@ -69,7 +69,7 @@ def _split(rows: Array) -> list[Array]:
 def _lasts(group: Index, rows: int) -> bool:
     """Whether the machine stays in these rows, or only passes through on its way elsewhere."""
     visits = 1 + np.count_nonzero(np.diff(group) > 1)
-    return bool(len(group) >= min(SHORTEST_STAY * visits, 0.2 * rows))
+    return bool(len(group) >= SHORTEST_STAY * visits or len(group) >= 0.2 * rows)
 
 
 def _valley(values: Array, small_step: float) -> tuple[float, float]:

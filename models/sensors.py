@@ -1,4 +1,4 @@
-"""What kind of sensor each column is, and which sensors can be learnt together."""
+"""What kind of sensor each column is: a counter, quantised, constant, slow."""
 
 from dataclasses import replace
 
@@ -7,7 +7,6 @@ import numpy as np
 from faultwatch.models.kernels import Array, Index, Mask
 from faultwatch.models.signals import LARGEST, Signals, rates
 
-FEWEST_VALUES = 3
 GAP = 20
 """Usual intervals without a reading that make a gap."""
 
@@ -17,41 +16,43 @@ CONSTANT_SPREAD = 1e-4
 RATE_SPREAD = 0.05
 """The least spread of a counter's rate, as a share of that rate."""
 
-MOST_COHORTS = 5
 
-
-def fit_signals(X: Array, times: Array, teaches: Mask, context: Mask, sequential: bool) -> Signals:
+def fit_signals(
+    X: Array, times: Array | None, teaches: Mask, context: Mask, sequential: bool
+) -> Signals:
     """Finds the counters, and each sensor's centre and scale in the cells that `teaches` marks."""
     d = X.shape[1]
-    steps = np.diff(times)
-    interval, slow = np.quantile(steps[steps > 0], [0.5, 0.9]) if (steps > 0).any() else (1, 1)
+    interval, gap = 1.0, LARGEST
+    if times is not None and (steps := np.diff(times)).any():
+        interval, slow = np.quantile(steps[steps > 0], [0.5, 0.9]).tolist()
+        gap = max(GAP * interval, 3 * slow)
+    none = np.zeros(d, bool)
     signals = Signals(
-        np.zeros(d),
-        np.ones(d),
-        counters=np.zeros(d, bool),
-        per_second=np.zeros(d, bool),
-        squared=np.zeros(0, np.intp),
-        interval=float(interval),
-        gap=float(max(GAP * interval, 3 * slow)),
+        np.zeros(d), np.ones(d), none, none.copy(), np.zeros(0, np.intp), interval, gap
     )
-    steps = signals.steps(times, len(X))
     for sensor in np.flatnonzero(teaches.any(axis=0)):
         column = np.clip(X[:, sensor], -LARGEST, LARGEST)
         values, least = column[teaches[:, sensor]], 0.0
         if sequential and _counts(values):
+            steps = signals.steps(times, len(X))
             both = rates(np.c_[column, column], steps, np.array([False, True]))[teaches[:, sensor]]
             both = both[np.isfinite(both).all(axis=1)]
-            if both.any():
-                unsteadiness = (both / both.max(axis=0)).std(axis=0) / (both / both.max(0)).mean(0)
-                by_time = unsteadiness[1] <= 1.1 * unsteadiness[0] + 1e-9
-                signals.counters[sensor], signals.per_second[sensor] = True, by_time
-                values = both[:, int(by_time)]
+            if len(both) and both.any(axis=0).all():
+                per_second = times is not None and _steadier(both[:, 1], both[:, 0])
+                signals.counters[sensor], signals.per_second[sensor] = True, per_second
+                values = both[:, int(per_second)]
                 least = RATE_SPREAD * float(np.median(values[values > 0]))
         signals.centre[sensor], spread = _centre_and_spread(values)
         signals.scale[sensor] = max(spread, least)
     if not context.any():
         return signals
     return replace(signals, squared=_curved(signals.channels(X, times), teaches, context))
+
+
+def _steadier(first: Array, second: Array) -> bool:
+    """Whether the first rate varies no more than the second, for its size."""
+    first, second = first / first.max(), second / second.max()
+    return bool(first.std() / first.mean() <= 1.1 * second.std() / second.mean() + 1e-9)
 
 
 def _counts(values: Array) -> bool:
@@ -107,35 +108,10 @@ def noise_floors(Z: Array, counters: Mask) -> Array:
     return floors
 
 
-def cohorts(teaches: Mask, allowed: Mask, sensors: Index) -> list[tuple[Index, Mask]]:
-    """Groups sensors, oldest first, by the rows that they can be learnt from.
-
-    `allowed` marks the cells that may teach, and `teaches` those of them that hold a value.
-    Returns each group with its rows. A sensor joins the oldest one whose rows it nearly covers.
-    """
-    first, counts = teaches.argmax(axis=0), teaches.sum(axis=0)
-    patchy = counts < 0.5 * (allowed & np.maximum.accumulate(teaches, axis=0)).sum(axis=0)
-    waiting = sensors[np.lexsort((-counts[sensors], first[sensors], patchy[sensors]))]
-    groups: list[tuple[Index, Mask]] = []
-    while len(waiting):
-        rows = teaches[:, waiting[0]]
-        late = np.cumsum(rows)[first[waiting]] - 1
-        shared = teaches[rows][:, waiting].sum(axis=0)
-        joins = (late <= max(0.05 * rows.sum(), min(10, 0.2 * rows.sum()))) & (
-            shared >= 0.5 * rows.sum()
-        )
-        if len(groups) == MOST_COHORTS - 1:
-            joins = shared >= FEWEST_VALUES
-        members = np.sort(waiting[joins])
-        groups.append((members, teaches[:, members].any(axis=1) & allowed[:, members].all(axis=1)))
-        waiting = waiting[~joins] if len(groups) < MOST_COHORTS else waiting[:0]
-    return groups
-
-
 def effective_samples(values: Array) -> float:
     """How many independent samples a series is worth: n over its autocorrelation time."""
     n = len(values)
-    centred = np.clip(values, -10, 10)
+    centred = np.clip(np.nan_to_num(values), -10, 10)
     centred = centred - centred.mean()
     if n < 10 or centred.std() < 1e-9:
         return float(n)

@@ -75,6 +75,11 @@ class Signals:
         reach = np.minimum(self.scale, LARGEST / FARTHEST * 10) * FARTHEST
         return self.centre - reach, self.centre + reach
 
+    @property
+    def sensors(self) -> Index:
+        """The sensor behind each channel."""
+        return np.r_[np.arange(len(self.centre)), self.squared]
+
     @cached_property
     def has_counters(self) -> bool:
         return bool(self.counters.any())
@@ -107,7 +112,7 @@ class Signals:
                 steps = np.r_[np.nan, self.steps(times, len(X))][:, None]
                 seconds = np.where(self.per_second, np.nan_to_num(steps, nan=self.interval), 1.0)
                 counted = np.vstack([X[:1], X[:-1]]) + expected * seconds
-                counted = np.where(np.isnan(counted + steps), X, counted)
+                counted = np.where(np.isnan(counted + steps), np.nan_to_num(X), counted)
                 expected = np.where(self.counters, counted, expected)
                 spread = spread * seconds
         return np.clip(expected, -10 * LARGEST, 10 * LARGEST), np.minimum(spread, LARGEST)

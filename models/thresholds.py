@@ -14,7 +14,7 @@ TAIL = 0.1
 EXCEEDANCES = 10
 """How many independent distances must lie above a quantile for it to be taken as measured."""
 
-SUSPICION = 1.0
+SUSPICION = 1.25
 """In standard errors: how much further out recent rows must lie to be given their own threshold."""
 
 

@@ -124,7 +124,7 @@ def _prior(
     if len(vouched):
         exceptions = moments.residuals(vouched, prior)
         room = room + VOUCHED * exceptions.T @ exceptions / len(exceptions)
-    if recipe.stream == RAW:
+    if recipe.stream == RAW and baseline.history.sequential:
         room = room + heavy_tails(moments.residuals(healthy, prior))
     return replace(prior, extra=prior.extra + room)
 
