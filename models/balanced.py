@@ -68,7 +68,7 @@ def fit_balanced(
     say = _say(held_out[..., ~is_fault], held_out[..., is_fault])
     average = np.tensordot(say, held_out, 2)
     threshold = _best_threshold(average[~is_fault], average[is_fault])
-    unit = max(threshold - float(average[~is_fault].mean()), float(average.std()) / 2, 1e-9)
+    unit = max(threshold - float(average[~is_fault].mean()), float(average.std()) / 2, 1e-3)
 
     # The five folds' models are averaged too, so the threshold is set for the model in use.
     collapsed = [np.einsum("wm,wmr->wr", say, weights) / FOLDS for _, weights, _ in fits]
@@ -95,7 +95,7 @@ def _models(points: Array, kept: Mask, is_fault: Mask, width: float) -> tuple[Ar
     one_class[0, good] = -solve(gram[np.ix_(good, good)], NU)[0]
     one_class[1, references] = -ReferenceKernel(points[references], width).fit(points[good], NU)[0]
     usual = one_class @ gram[:, good]
-    spread = np.maximum(usual.std(axis=1), 1e-9)
+    spread = np.maximum(usual.std(axis=1), 1e-3)
     weights, biases = list(one_class / spread[:, None]), list(-usual.mean(axis=1) / spread)
 
     # Least-squares SVMs, with the classes weighted equally.
@@ -114,7 +114,7 @@ def _say(good: Array, bad: Array) -> Array:
     auc = (bad[..., :, None] > good[..., None, :]).mean(axis=(-2, -1))
     apart = bad.mean(axis=-1) - good.mean(axis=-1)
     spread = np.sqrt((good.var(axis=-1) + bad.var(axis=-1)) / 2 + np.square(apart) / 4)
-    return (np.maximum(2 * auc - 1, 0) + 0.02) ** 3 / (spread + 1e-9)
+    return (np.maximum(2 * auc - 1, 0) + 0.02) ** 3 / np.maximum(spread, 1e-2)
 
 
 def _best_threshold(good: Array, bad: Array) -> float:

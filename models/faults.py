@@ -60,7 +60,9 @@ def _average(good: Array, bad: Array, random: np.random.Generator) -> tuple[Arra
     """GRKneg models of several widths on the same references, signed to rise towards the fault."""
     good, bad = good[thin(good, HEALTHY_SAMPLE, random)], bad[thin(bad, MOST_REFERENCES, random)]
     references = draw_references(good, bad, 7, np.random.RandomState(random.integers(2**32)))
-    widths = np.sqrt(np.array(WIDTHS) * mean_squared_distance(np.vstack([references, good])))
+    widths = np.sqrt(
+        np.array(WIDTHS) * max(mean_squared_distance(np.vstack([references, good])), 1)
+    )
     weights = np.array([-ReferenceKernel(references, w).fit(good, NU)[0] for w in widths])
     usual = random.standard_normal(references.shape)
     for row, width in zip(weights, widths, strict=True):
@@ -80,6 +82,6 @@ def _calibrated(fault: Fault, good: Array, rate: float, random: np.random.Genera
     reach = max(
         MARGIN * upper_quantile(scores - usual, rate, span=8),
         upper_quantile(imagined - usual, rate),
-        1e-6,
+        0.5,  # for a fault that looks exactly like health
     )
     return replace(fault, weights=fault.weights / reach, bias=-usual / reach)

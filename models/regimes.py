@@ -9,6 +9,7 @@ from faultwatch.models.whitening import Moments, Prior, fit_metric
 
 MOST_FOUND = 12
 MOST_REGIMES = 32
+MOST_STATES = 100
 FEWEST_ROWS = 12
 SHORTEST_STAY = 8
 BINS = 40
@@ -29,22 +30,28 @@ def fit_regimes(Z: Array, prior: Prior, ordinary: Mask, states: list[Index]) -> 
     offsets = np.array([np.r_[np.zeros(given), group.mean(axis=0)] for group in groups])
     within = np.sum([len(group) * Moments.of(group).covariance for group in groups], axis=0)
     metric = fit_metric(moments, prior, residual=within / sum(map(len, groups)))
-    for state in states:
-        if len(offsets) == MOST_REGIMES:
-            break
+    for state in states[:MOST_STATES]:
         nearest = Regimes(offsets, metric).assign(Z[state])
         for regime in np.flatnonzero(np.bincount(nearest) >= max(3, len(state) / 4)):
-            usual = np.median(Z[state[nearest == regime]], axis=0) - offsets[regime]
-            shift = _sparse_shift(usual, metric, given)
-            if np.linalg.norm(shift @ metric.matrix) > SEPARATE:
-                # A shift in a few sensors is likely to outlast a switch to another regime.
-                few = np.count_nonzero(shift) <= residuals.shape[1] / 2
-                others = offsets[: len(groups)] if few and regime < len(groups) else offsets[:0]
-                moved = np.unique(np.vstack([offsets[regime], others]), axis=0) + shift
-                if len(offsets) + len(moved) > MOST_REGIMES:
-                    moved = offsets[[regime]] + shift
-                offsets = np.vstack([offsets, moved])[:MOST_REGIMES]
+            usual = np.median(Z[state[nearest == regime]], axis=0)
+            more = _new_offsets(usual, offsets[regime], offsets[: len(groups)], metric)
+            offsets = np.vstack([offsets, more])[:MOST_REGIMES]
     return Regimes(offsets, metric) if len(offsets) > 1 else None
+
+
+def _new_offsets(usual: Array, nearest: Array, found: Array, metric: Metric) -> Array:
+    """The regimes to add so that the reading `usual` is an ordinary one; none if it is already."""
+    shift = _sparse_shift(usual - nearest, metric)
+    if np.linalg.norm(shift @ metric.matrix) <= SEPARATE:
+        return found[:0]
+    # A shift in a few sensors, from whichever regime, is likely to outlast a switch of regime.
+    sparsest = min(
+        (_sparse_shift(usual - offset, metric) for offset in found), key=np.count_nonzero
+    )
+    few = min(metric.matrix.shape[1] / 2, np.count_nonzero(shift))
+    if np.count_nonzero(sparsest) <= few and len(found) <= MOST_REGIMES / 4:
+        return found + sparsest
+    return (nearest + shift)[None]
 
 
 def _split(rows: Array) -> list[Array]:
@@ -111,12 +118,13 @@ def _crossed_slowly(values: Array, cut: float, width: float) -> bool:
     return bool(np.sum(np.abs(values - cut) < width / 4) > max(3, 0.02 * smaller_side))
 
 
-def _sparse_shift(usual: Array, metric: Metric, given: int) -> Array:
+def _sparse_shift(usual: Array, metric: Metric) -> Array:
     """A shift in as few sensors as will make the reading `usual` an ordinary one.
 
     The other sensors keep their centre: a few dozen rows show where a sensor happened to be,
     and say little about where it will wander next.
     """
+    given = len(usual) - metric.matrix.shape[1]
     directions = metric.matrix[given:].copy()
     point = metric.whiten(usual[None])[0]
     rest = point.copy()

@@ -103,7 +103,7 @@ def cohorts(teaches: Mask, allowed: Mask, sensors: Index) -> list[tuple[Index, M
         if len(groups) < MOST_COHORTS - 1:  # the last takes whatever it can
             joins &= (late <= max(0.05 * n, min(10, 0.2 * n))) & (shared >= 0.5 * n)
         members = np.sort(waiting[joins])
-        rows = teaches[:, members].any(axis=1) & allowed[:, members].all(axis=1)
-        groups.append((members, rows))
+        shown = teaches[:, members].any(axis=1) & allowed[:, members].all(axis=1)
+        groups.append((members, np.asarray(shown)))
         waiting = waiting[~joins]
     return groups

@@ -71,7 +71,7 @@ class Moments:
         g, covariance = prior.given, self.covariance
         among = covariance[:g, :g]
         ridged = among + np.diag(prior.ridge * np.abs(np.diag(among)) + prior.floor)
-        slopes: Array = np.linalg.solve(ridged, covariance[:g, g:])
+        slopes = np.asarray(np.linalg.solve(ridged, covariance[:g, g:]), float)
         residual = np.vstack([-slopes, np.eye(slopes.shape[1])])
         return ridged, slopes, residual.T @ covariance @ residual
 

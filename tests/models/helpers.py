@@ -1,0 +1,21 @@
+import numpy as np
+
+from faultwatch.models import Detector
+
+
+def seeded(seed=0):
+    return np.random.default_rng(seed)
+
+
+def fit(X, y=None, **keywords):
+    return Detector().fit(X, y, **keywords).scorer_
+
+
+def flagged(scorer, X, skip=0):
+    return (scorer.score(X, skip=skip) > 1).mean()
+
+
+def shifted(X, sensor, size, rows=slice(None)):
+    X = X.copy()
+    X[rows, sensor] += size
+    return X

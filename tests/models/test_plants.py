@@ -1,0 +1,128 @@
+"""The defaults on plants of many kinds, with no labels."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from benchmarks import plants
+from faultwatch.models import Detector, selection
+from tests.models.helpers import fit, flagged, seeded, shifted
+
+
+@pytest.mark.parametrize("name", plants.PLANTS)
+def test_health_is_quiet_and_a_step_is_caught(name):
+    X = plants.PLANTS[name](9000, seeded(7))
+    scorer, sensor = fit(X[:6000]), min(1, X.shape[1] - 1)
+    assert flagged(scorer, X, skip=6000) < 0.02
+    assert flagged(scorer, shifted(X[6000:6300], sensor, 6 * X[:, sensor].std())) > 0.9
+
+
+def test_independent_readings_are_flagged_at_the_rate_asked():
+    random = seeded()
+    baseline, later = plants.independent(20_000, random), plants.independent(100_000, random)
+    outliers = Detector().fit(baseline).predict(later) < 0
+    assert 0.001 / 3 < outliers.mean() < 0.003
+    assert np.convolve(outliers, np.ones(8)).max() < 8
+
+
+@pytest.mark.parametrize("ramp", [0.01, 3])
+def test_a_state_halfway_between_on_and_off_is_caught(ramp):
+    random = seeded()
+    X = plants.pump(plants.lagged(plants.switching(12_000, 2, 150, random), ramp), random)
+    scorer = fit(X[:6000])
+    assert flagged(scorer, X, skip=6000) < 0.01
+    assert flagged(scorer, plants.pump(np.full(300, 0.5), random)) > 0.9
+
+
+def test_slow_wear_ends_in_outliers():
+    X = plants.wandering(25_000, 8, 5, seeded())
+    outliers = fit(X[:5000]).score(shifted(X[5000:], 2, np.linspace(0, 6, 20_000))) > 1
+    assert outliers[:1000].mean() < 0.01
+    assert outliers[-1000:].mean() > 0.95
+
+
+def test_a_sensor_that_gets_noisier_is_caught():
+    X = plants.independent(4000, seeded())
+    assert flagged(fit(X[:3000]), X[3000:] * np.r_[3.5, np.ones(7)]) > 0.9
+
+
+@pytest.mark.parametrize("sequential", [True, False])
+def test_spikes_in_the_baseline_do_not_blind_it(sequential):
+    random = seeded()
+    X = plants.independent(5000, random)
+    X[:4000:25] += random.choice([-1, 1], (160, 8)) * random.uniform(10, 30, (160, 8))
+    scorer = Detector(sequential=sequential).fit(X[:4000]).scorer_
+    assert flagged(scorer, X[4000:], skip=30) < 0.01
+    assert (scorer.score(shifted(X[4000:], 2, 9, slice(0, None, 50)))[::50] > 1).all()
+    if sequential:  # spikes like the baseline's are outliers, but not gross ones
+        assert 1 < scorer.score(X[:4000]).max() < 3
+
+
+def test_a_short_baseline_is_humble_about_a_wandering_sensor_alone():
+    random = seeded()
+    X = np.c_[np.sqrt(np.arange(600) + 100), random.normal(size=600)]
+    X[:, 0] += 0.1 * random.normal(size=600)
+    scorer = fit(X[:200])
+    assert flagged(scorer, X, skip=200) < 0.02
+    assert flagged(scorer, shifted(X, 1, 4), skip=200) > 0.95
+
+
+@pytest.mark.parametrize("value", [0.0, 5.0, -1e300])
+def test_after_identical_readings_only_the_same_value_is_normal(value):
+    scorer = fit(np.full((500, 2), value))
+    later = np.full((50, 2), value)
+    later[-1, 0] = 1.01 * value + 0.01
+    assert (scorer.score(later) > 1).tolist() == [False] * 49 + [True]
+
+
+def test_a_wild_value_in_the_baseline_does_no_harm():
+    X = plants.independent(2000, seeded())
+    X[100, 0], X[500, 0] = 1e300, -1e300
+    scorer = fit(X[:1000])
+    assert flagged(scorer, X[1000:]) < 0.01
+    assert flagged(scorer, shifted(X[1000:], 0, 8)) > 0.95
+
+
+def test_a_name_seen_once_or_never_has_no_weight():
+    X = plants.independent(1000, seeded(), d=4)
+    baseline = X[:500].copy()
+    baseline[:, 2] = baseline[:498, 3] = np.nan
+    scorer = fit(baseline, progress=np.ones(4))
+    np.testing.assert_array_equal(scorer.sigma_ratio, [1, 1, np.nan, np.nan])
+    np.testing.assert_array_equal(scorer.score(X * [1, 1, 1e6, 1e6]), scorer.score(X))
+
+
+@pytest.mark.parametrize("unseen", [42, 62, 30])
+def test_an_unseen_set_point_alarms_only_if_the_machine_fails_to_follow(unseen):
+    random = seeded()
+    X = np.c_[plants.set_points(4000, random), random.normal(size=4000)]
+    scorer = fit(X, context=np.arange(5) == 0)
+    speed = np.repeat([50.0, unseen, 50.0], 200)
+    follows = np.c_[plants.driven(speed, random), random.normal(size=600)]
+    assert flagged(scorer, follows) < 0.01
+
+    stuck = follows[240:400].copy()
+    stuck[:, 1:4] = plants.driven(np.full(160, 50.0), random)[:, 1:]
+    assert flagged(scorer, stuck) > 0.9
+    assert flagged(scorer, shifted(follows[240:400], 4, 5)) > 0.9
+
+
+def test_context_never_alarms_by_itself():
+    X = plants.independent(3000, seeded(), d=4)
+    scorer = fit(X[:2000], context=[True, False, False, False])
+    for size in (30, 1e300):
+        assert flagged(scorer, shifted(X[2000:], 0, size, slice(500, None))) < 0.01
+
+
+def test_a_long_history_is_fitted_in_bounded_memory_and_keeps_its_labels(monkeypatch):
+    monkeypatch.setattr(selection, "MOST_ROWS", 5000)
+    X = plants.independent(400_000, seeded(), d=20)
+    X[123_400:123_430, 0] += 10
+    weights = np.where(X[:, 0] > 6.5, 5, 1)
+    tracemalloc.start()
+    scorer = fit(X, weights=weights)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes
+    assert flagged(scorer, shifted(X[:500], 0, 10)) < 0.02
