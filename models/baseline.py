@@ -105,7 +105,21 @@ class Baseline:
             shrinkage=shrinkage(len(self.judged), len(rows)),
             extra=np.diag(self._floors[self.judged]),
             weights=np.r_[np.zeros(len(given)), np.ones(len(self.judged))],
+            imagined=np.zeros((0, rows.shape[1])),
         )
+
+    def lasting_moves(self, inputs: Index) -> Array:
+        """For each context channel, how a view's inputs would lie after a lasting move of it.
+
+        Smoothing leaves little of a channel that changes from one reading to the next, too little
+        to learn slopes from. These rows make up the loss, with the slopes of single readings.
+        """
+        if (response := self.lens.response) is None:
+            return np.zeros((0, len(inputs)))
+        context = len(self.context)
+        moves = np.c_[np.eye(context, len(response.slopes)), response.slopes[:context]]
+        steps = np.diff(self._deviations[self.rows, :context], axis=0)
+        return np.nan_to_num(steps).std(axis=0)[:, None] * moves[:, self.position(inputs)]
 
     def _states(self) -> list[Index]:
         """Stretches that are healthy however they look: the target task, then the latest labels."""
@@ -142,15 +156,17 @@ class Baseline:
             return lens
         if lens.regimes is not None:
             calm -= lens.regimes.offsets[lens.regimes.assign(calm)]
-        moments = Moments.of(calm[settled])
-        seen = np.quantile(Z[:, self.context], np.linspace(0, 1, 65), axis=0, method="nearest")
+        return replace(lens, response=self._fit_response(calm[settled], Z, prior))
+
+    def _fit_response(self, deviations: Array, Z: Array, prior: Prior) -> Response:
+        moments, context = Moments.of(deviations), slice(len(self.context))
         given, slopes, residual = moments.regression(prior)
-        context = slice(len(self.context))
-        # Three standard errors of each slope, if one row in ten is independent.
-        doubt = 3 * np.sqrt(10 / moments.count * np.abs(np.diag(residual)))
-        doubt = np.outer(1 / np.sqrt(np.maximum(np.diag(given)[context], 1)), doubt)
-        slack = CURVATURE * np.abs(slopes[context]) + doubt
-        return replace(lens, response=Response(moments.mean, slopes, seen, slack))
+        # A slope within three standard errors of zero is not extrapolated. One row in ten is
+        # taken to be independent.
+        errors = np.outer(1 / np.diag(given)[context], np.diag(residual)) * 10 / moments.count
+        slopes[context] *= np.square(slopes[context]) > 9 * errors
+        seen = np.quantile(Z[:, context], np.linspace(0, 1, 65), axis=0, method="nearest")
+        return Response(moments.mean, slopes, seen, CURVATURE * np.abs(slopes[context]))
 
     def _wanted(self, recipe: Recipe) -> Index:
         """A view's features: the given ones, then the judged sensors'."""

@@ -15,7 +15,10 @@ from faultwatch.models.whitening import Moments, Prior, fit_metric
 
 NU = 0.15
 SAMPLE = 256
+"""The rows that an SVM is solved on. Its metric and its threshold use them all."""
+
 WIDTH = 0.7
+"""σ², as a multiple of the typical squared distance of a row from the centre."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,10 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Boundary:
-    """A one-class SVM in a metric's coordinates."""
+    """A one-class SVM in a metric's coordinates, as in `View`.
+
+    `edge` is the novelty on the SVM's own boundary, and `offset` about the lowest there is.
+    """
 
     metric: Metric
     vectors: Array
@@ -100,7 +106,7 @@ def fit_boundary(
     width = float(np.sqrt(WIDTH * (spread + 2)))
     alpha, rho = solve_tasks(gaussian(points, points, width), tasks, lesson.mu, NU)
     support = alpha > 0
-    edge = -2 * width**2 * np.log(rho / alpha.sum())
+    edge = -2 * width**2 * np.log(max(rho / alpha.sum(), 1 / len(points) ** 2))
     svm = Boundary(metric, points[support], alpha[support] / alpha.sum(), width, edge, 0.0)
     lowest = svm.novelty(np.vstack([points, np.zeros(points.shape[1])])).min()
     return replace(svm, offset=float(lowest) - 0.01)
@@ -118,8 +124,9 @@ def cross_fit(
     for number in np.unique(part):
         fold = part == number
         kept, rows = ~fold, lesson.rows[fold]
-        kept |= not kept.any()
+        kept |= not kept.any()  # each task has a single row
         svm = fit_boundary(lesson, kept, moments - Moments.of(lesson.rows[~kept]), prior, random)
+        # The lowest novelty varies from fit to fit, so the fits are lined up by their edges.
         svm = replace(svm, offset=whole.offset + svm.edge - whole.edge)
         held_out[fold] = svm.distances(svm.metric.whiten(rows))
     return whole, held_out

@@ -71,21 +71,16 @@ def _fit_view(
     if first and len(cohort.older):
         anchors = ANCHOR * np.isin(baseline.position(inputs[: prior.given]), baseline.older)
         prior = replace(prior, weights=np.r_[anchors, 1 / cohort.ratios])
-        source = baseline.sample(np.flatnonzero(cohort.source), 512, random)[
-            :, inputs[: prior.given]
-        ]
+        source = baseline.sample(np.flatnonzero(cohort.source), 512, random)
+        source = source[:, inputs[: prior.given]]
         source = source[np.isfinite(source).all(axis=1)]
 
     rows = baseline.rows[ordinary]
     taught = vouched[thin(vouched, 64, random)]
     lesson = Lesson(healthy, history.tasks[rows], taught, source, history.mu)
     svm, held_out = cross_fit(lesson, prior, history.sequential, random)
-    # Held-out rows have the last word if they are independent. A time series may drift later.
-    caution = (1 + 20 / len(healthy)) * (1 if history.sequential else 0.5)
-    orderly = caution * svm.gaussian_threshold(healthy, rate)
-    threshold = max(held_out_threshold(held_out, history.recent[rows], rate, recipe.span), orderly)
-    if history.sequential:
-        threshold *= recipe.margin * min(threshold / orderly, 8) ** UNRULY
+    measured = held_out_threshold(held_out, history.recent[rows], rate, recipe.span)
+    threshold = _with_margins(measured, svm, healthy, rate, history.sequential) * recipe.margin
     if len(cohort.older) and not first:
         threshold *= cohort.ratios.max()  # to widen a kernel is to shrink the distances in it
     threshold = float(max(threshold, 1.05 * _reach(svm, vouched, 0.98)))
@@ -109,14 +104,13 @@ def _prior(
 ) -> Prior:
     """What a view grants beyond the covariance of its `healthy` rows."""
     judged = len(baseline.judged)
-    prior, moments = (
-        baseline.prior(healthy, baseline.position(inputs[:-judged])),
-        Moments.of(healthy),
-    )
+    prior = baseline.prior(healthy, baseline.position(inputs[:-judged]))
+    moments = Moments.of(healthy)
     if recipe.stream == ROUGH:
         room = np.diag(recipe.tolerance * np.diag(baseline.scatter))
     else:
         room = recipe.tolerance * baseline.scatter + baseline.drift
+        prior = replace(prior, imagined=baseline.lasting_moves(inputs))
     if recipe.predicted:
         # A lasting shift moves the prediction too, so only part of it is a surprise.
         leak = np.eye(judged) - moments.regression(prior)[1][-judged:]
@@ -127,6 +121,16 @@ def _prior(
     if recipe.stream == RAW and baseline.history.sequential:
         room = room + heavy_tails(moments.residuals(healthy, prior))
     return replace(prior, extra=prior.extra + room)
+
+
+def _with_margins(
+    measured: float, svm: Boundary, healthy: Array, rate: float, sequential: bool
+) -> float:
+    """Held-out rows have the last word if they are independent. A time series may drift later."""
+    orderly = (1 + 20 / len(healthy)) * svm.gaussian_threshold(healthy, rate)
+    if not sequential:
+        return max(measured, orderly / 2)
+    return max(measured, orderly) * float(np.clip(measured / orderly, 1, 8)) ** UNRULY
 
 
 def _reach(svm: Boundary, rows: Array, share: float) -> float:

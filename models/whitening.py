@@ -22,8 +22,10 @@ class Prior:
     ----------
     ridge : for each given input, the share of its variance that is added before regressing on it.
     floor : the variance added to each given input.
+    shrinkage : the share of its variance that is added to each judged input.
     extra : the covariance added to the judged inputs.
     weights : each input's weight in the metric.
+    imagined : (k, inputs) centred rows that the regression weighs as much as all the real ones.
     """
 
     ridge: Array
@@ -31,6 +33,7 @@ class Prior:
     shrinkage: float
     extra: Array
     weights: Array
+    imagined: Array
 
     @property
     def given(self) -> int:
@@ -69,9 +72,10 @@ class Moments:
         covariance.
         """
         g, covariance = prior.given, self.covariance
-        among = covariance[:g, :g]
+        assumed = covariance + prior.imagined.T @ prior.imagined
+        among = assumed[:g, :g]
         ridged = among + np.diag(prior.ridge * np.abs(np.diag(among)) + prior.floor)
-        slopes = np.asarray(np.linalg.solve(ridged, covariance[:g, g:]), float)
+        slopes = np.asarray(np.linalg.solve(ridged, assumed[:g, g:]), float)
         residual = np.vstack([-slopes, np.eye(slopes.shape[1])])
         return ridged, slopes, residual.T @ covariance @ residual
 

@@ -164,6 +164,6 @@ def test_mu_falls_and_the_machine_as_it_was_is_forgotten():
         for n in (1, 100, 500, 1000)
     ]
     mu = [scorer.mu for scorer in scorers]
-    assert 0.99 < mu[0] and mu[0] > mu[1] > mu[2] > mu[3] == 0
+    assert mu[0] > 0.99 > mu[1] > mu[2] > mu[3] == 0
     assert flagged(scorers[1], X[:2000]) < 0.01
     assert flagged(scorers[3], X[:2000]) > 0.95
