@@ -61,6 +61,17 @@ def parse_time(value: object, timezone: str = "UTC", field: str = "time") -> int
     return micros
 
 
+def parse_range(
+    start: object, end: object, timezone: str, fields: tuple[str, str] = ("from", "to")
+) -> tuple[int, int]:
+    """Either end may be None, for a range that is open there."""
+    first = EARLIEST if start is None else parse_time(start, timezone, fields[0])
+    last = LATEST if end is None else parse_time(end, timezone, fields[1])
+    if first > last:
+        raise InvalidError(f"`{fields[0]}` is after `{fields[1]}`: swap them.", fields[0])
+    return first, last
+
+
 def _localise(moment: datetime, timezone: str, field: str) -> datetime:
     if moment.tzinfo:
         return moment

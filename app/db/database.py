@@ -1,0 +1,203 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import logging
+import os
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from faultwatch.app.db.tables import heartbeat
+from faultwatch.app.errors import InvalidError, UnavailableError
+from faultwatch.app.times import Clock, system_clock
+
+log = logging.getLogger(__name__)
+
+SYSTEM = "faultwatch"
+# Telegraf gives up on a request after five seconds; it should have its 503 by then.
+LOCK_SECONDS = 3
+
+
+@dataclass(slots=True)
+class Tx:
+    """One transaction: its connection, the time at which it began, and who asked for it."""
+
+    conn: sa.Connection
+    now: int
+    actor: str = SYSTEM
+
+    @property
+    def on_sqlite(self) -> bool:
+        return self.conn.dialect.name == "sqlite"
+
+    def insert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that takes ON CONFLICT."""
+        return sqlite.insert(table) if self.on_sqlite else postgresql.insert(table)
+
+    def run(self, sql: str, parameters: tuple[Any, ...] | list[tuple[Any, ...]]) -> sa.Result[Any]:
+        """Plain SQL with ? marks, for hot paths, where building a statement costs the most."""
+        return self.conn.exec_driver_sql(
+            sql if self.on_sqlite else sql.replace("?", "%s"), parameters
+        )
+
+    def append(self, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Insert whole rows by the database's fastest way."""
+        if self.on_sqlite or len(rows) < 20:
+            marks = ",".join("?" * len(table.c))
+            self.run(f"INSERT INTO {table.name} VALUES ({marks})", list(rows))
+        else:
+            self._copy(table, rows)
+
+    def _copy(self, table: sa.Table, rows: Iterable[tuple[Any, ...]]) -> None:
+        cursor: Any = self.conn.connection.cursor()
+        with cursor, cursor.copy(f"COPY {table.name} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types([c.type.compile(self.conn.dialect).lower() for c in table.c])
+            for row in rows:
+                copy.write_row(row)
+
+
+class Database:
+    def __init__(self, location: str, clock: Clock = system_clock, durable: bool = True) -> None:
+        """`location` is a URL or the path of a SQLite file. Only scratch data is not `durable`."""
+        self.url = _url(location)
+        self.clock = clock
+        self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        self._durable = durable
+        self._failed = False
+        self._writing = threading.Lock()
+        self.engine = self._sqlite_engine() if self.path else self._postgres_engine()
+
+    def __str__(self) -> str:
+        return str(self.path or self.url.set(query={}).render_as_string(hide_password=True))
+
+    @property
+    def location(self) -> str:
+        return self.url.render_as_string(hide_password=False)
+
+    @contextmanager
+    def read(self) -> Iterator[Tx]:
+        """A consistent view that holds up no writer."""
+        with self._transaction("BEGIN", "REPEATABLE READ") as conn:
+            yield Tx(conn, self.clock())
+
+    @contextmanager
+    def write(self, actor: str = SYSTEM) -> Iterator[Tx]:
+        # SQLite's own wait for its lock polls with long sleeps, so our threads queue here first.
+        if self.path and not self._writing.acquire(timeout=LOCK_SECONDS):
+            raise UnavailableError("The database is busy. Nothing was stored: try again.")
+        try:
+            with self._transaction("BEGIN IMMEDIATE") as conn:
+                yield Tx(conn, self.clock(), actor)
+        finally:
+            if self.path:
+                self._writing.release()
+
+    def probe(self) -> None:
+        """Raise UnavailableError unless a write commits. A full disk still answers reads."""
+        with self.write() as tx:
+            tx.conn.execute(heartbeat.delete())
+            # Enough to need new pages, after a failure: old ones can be rewritten on a full disk.
+            tx.conn.execute(
+                heartbeat.insert().values(data=os.urandom(2**18 if self._failed else 8))
+            )
+        self._failed = False
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, begin: str, isolation: Any = None) -> Iterator[sa.Connection]:
+        driver = self.engine.dialect.loaded_dbapi
+        try:
+            with self.engine.connect() as conn:
+                if isolation and not self.path:
+                    conn.execution_options(isolation_level=isolation)
+                with conn.begin():
+                    if self.path:
+                        conn.exec_driver_sql(begin)
+                    yield conn
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError, driver.Error) as error:
+            cause = getattr(error, "orig", error)
+            read_only = getattr(cause, "sqlstate", None) == "25006"  # a standby, after a failover
+            outages = (driver.OperationalError, driver.InterfaceError, sa.exc.TimeoutError)
+            if not (read_only or isinstance(cause, outages)):
+                raise
+            self._failed = True
+            self.engine.dispose()
+            reason = str(cause).partition("\n")[0]
+            log.warning("The database is unavailable", extra={"cause": reason})
+            raise UnavailableError(
+                "The database is unavailable (stopped, locked or full). Try again shortly."
+            ) from cause
+
+    def _engine(self, **connect_args: Any) -> sa.Engine:
+        return sa.create_engine(
+            self.url,
+            connect_args=connect_args,
+            pool_size=8,
+            max_overflow=8 if not self.path else 40,
+            pool_timeout=LOCK_SECONDS,
+            pool_use_lifo=True,
+            hide_parameters=True,
+            json_serializer=lambda value: to_json(value).decode(),
+            json_deserializer=orjson.loads,
+        )
+
+    def _sqlite_engine(self) -> sa.Engine:
+        engine = self._engine(timeout=LOCK_SECONDS, isolation_level=None)
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(connection: sqlite3.Connection, _: object) -> None:
+            connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'OFF'}")
+            connection.execute("PRAGMA foreign_keys=ON")
+            connection.execute("PRAGMA cache_size=-16000")
+            connection.execute("PRAGMA wal_autocheckpoint=4000")
+            connection.execute("PRAGMA journal_size_limit=67108864")
+
+        return engine
+
+    def _postgres_engine(self) -> sa.Engine:
+        try:
+            engine = self._engine(connect_timeout=LOCK_SECONDS, tcp_user_timeout=15_000)
+        except ModuleNotFoundError:
+            raise InvalidError(
+                "PostgreSQL needs the `postgres` extra: install Faultwatch with [postgres]."
+            ) from None
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(connection: Any, _: object) -> None:
+            connection.execute(f"SET lock_timeout = '{LOCK_SECONDS}s'")
+            # A replica that freezes must not keep its assets locked.
+            connection.execute("SET idle_in_transaction_session_timeout = '120s'")
+            connection.commit()
+
+        return engine
+
+
+def to_json(value: object) -> bytes:
+    """JSON from dataclasses and arrays too. NaN and the infinities become null."""
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _url(location: str) -> sa.URL:
+    cure = "Give the path of a SQLite file, or postgresql://USER:PASSWORD@HOST/NAME."
+    try:
+        url = (
+            sa.make_url(location)
+            if "://" in location
+            else sa.URL.create("sqlite", database=location)
+        )
+    except (sa.exc.ArgumentError, ValueError):
+        raise InvalidError(f"The database URL cannot be read. {cure}") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise InvalidError(f"That kind of database is not supported. {cure}")
+    return sa.URL.create("sqlite", database=str(Path(url.database or "").expanduser().resolve()))

@@ -1,0 +1,72 @@
+"""Bringing a database up to this release, and copying a live one."""
+
+import sqlite3
+from contextlib import closing
+from importlib.resources import files
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from faultwatch.app.db.database import Database
+from faultwatch.app.errors import ConflictError, InvalidError
+
+_MIGRATION_LOCK = 0x6661756C74  # "fault"
+
+
+def alembic_config(connection: sa.Connection | None = None) -> Config:
+    config = Config(attributes={"connection": connection})
+    location = str(files("faultwatch.migrations"))
+    config.set_main_option("script_location", location.replace("%", "%%"))
+    return config
+
+
+def migrate(db: Database) -> None:
+    """Apply the migrations in one transaction. Replicas that start together take turns."""
+    try:
+        if db.path and not db.path.exists():
+            db.path.parent.mkdir(parents=True, exist_ok=True)
+            db.path.touch(mode=0o600)
+        with db.write() as tx:
+            if not tx.on_sqlite:
+                tx.conn.execute(sa.text("SET LOCAL lock_timeout = 0"))
+                tx.conn.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            config = alembic_config(tx.conn)
+            _refuse_unknown(db, tx.conn, ScriptDirectory.from_config(config))
+            command.upgrade(config, "head")
+        if db.path:
+            with db.engine.connect() as conn:
+                conn.exec_driver_sql("PRAGMA journal_mode=WAL")
+    except (OSError, sa.exc.DBAPIError, sqlite3.DatabaseError) as error:
+        raise InvalidError(f"Cannot use {db}: {getattr(error, 'orig', error)}") from None
+
+
+def _refuse_unknown(db: Database, conn: sa.Connection, scripts: ScriptDirectory) -> None:
+    current = MigrationContext.configure(conn).get_current_revision()
+    if current and current not in {script.revision for script in scripts.walk_revisions()}:
+        raise ConflictError(
+            f"{db} was written by a newer release of Faultwatch (schema {current}), and has "
+            "been left untouched. Upgrade Faultwatch, or restore a backup from this release."
+        )
+
+
+def backup(db: Database, target: Path) -> None:
+    """Copy a SQLite database as of one moment, while the service goes on writing to it."""
+    if not db.path:
+        raise InvalidError("`backup` copies SQLite files. For PostgreSQL, use pg_dump.")
+    if not db.path.is_file():
+        raise InvalidError(f"There is no database at {db.path}. Name it with --database.")
+    if target.exists():
+        raise ConflictError(f"{target} exists already. Choose another name, or remove it.")
+    partial = target.with_name(f"{target.name}.partial")
+    try:
+        partial.touch(mode=0o600)
+        with closing(sqlite3.connect(db.path)) as source, closing(sqlite3.connect(partial)) as copy:
+            source.backup(copy)
+        partial.rename(target)
+    except (OSError, sqlite3.Error) as error:
+        partial.unlink(missing_ok=True)
+        raise InvalidError(f"Cannot write {target}: {error}") from None

@@ -1,0 +1,244 @@
+"""The tables. Every time is in Unix microseconds. docs/storage.md describes the encodings."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+# SQLite numbers rows only in a column declared as exactly INTEGER.
+Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _asset_id(primary_key: bool = False) -> Column[int]:
+    key = ForeignKey("assets.id", ondelete="CASCADE")
+    return Column("asset_id", Integer, key, primary_key=primary_key, nullable=False)
+
+
+assets = Table(
+    "assets",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("settings", JSON, nullable=False, default=dict),
+    # Raised by every change to the asset, so that a replica knows when its copy is stale.
+    Column("revision", BigInteger, nullable=False, default=0),
+    Column("state", LargeBinary, nullable=False, default=b"{}"),
+    Column("readings", BigInteger, nullable=False, default=0),
+    Column("first_time", BigInteger),
+    Column("last_time", BigInteger),
+    Column("score", Double),
+    # By the server's clock: when live data last came, and how long before that is silence.
+    Column("seen", BigInteger),
+    Column("patience", BigInteger),
+    Column("pending_until", BigInteger),
+    Column("model", Integer),
+    Column("held", Boolean, nullable=False, default=False),
+    # A retrain is due while wanted > trained.
+    Column("wanted", BigInteger, nullable=False, default=0),
+    Column("trained", BigInteger, nullable=False, default=0),
+    Column("reason", Text),
+    Column("requested_by", Text),
+    Column("training_error", Text),
+    Column("lease_owner", Text),
+    Column("lease_until", BigInteger, nullable=False, default=0),
+    Column("attempts", Integer, nullable=False, default=0),
+    sqlite_autoincrement=True,
+)
+
+features = Table(
+    "features",
+    metadata,
+    _asset_id(primary_key=True),
+    # The sensor's stable id: its place in the asset's readings, counted from 0 and never reused.
+    Column("slot", Integer, primary_key=True, autoincrement=False),
+    Column("name", Text, nullable=False),
+    Column("unit", Text),
+    Column("role", Text, nullable=False),
+    Column("low", Double),
+    Column("high", Double),
+    Column("max_age", Double),
+    Column("retired", Boolean, nullable=False),
+)
+
+# No foreign key: it would be checked for every row, and ingest holds the asset's lock anyway.
+readings = Table(
+    "readings",
+    metadata,
+    Column("asset_id", Integer, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    Column("present", LargeBinary, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Column("score", Double),
+    Column("model", Integer),
+    sqlite_with_rowid=False,
+)
+
+summaries = Table(
+    "summaries",
+    metadata,
+    _asset_id(primary_key=True),
+    Column("last_time", BigInteger, primary_key=True),
+    Column("first_time", BigInteger, nullable=False),
+    Column("readings", Integer, nullable=False),
+    Column("score", Double),
+    Column("data", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+models = Table(
+    "models",
+    metadata,
+    _asset_id(primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("created", BigInteger, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("sigma_ratio", Double, nullable=False),
+    Column("details", JSON, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _asset_id(),
+    Column("start_time", BigInteger, nullable=False),
+    Column("end_time", BigInteger, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("name", Text),
+    Column("note", Text),
+    Column("alarm_id", BigInteger),
+    Column("author", Text, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    # The first model version that was fitted with this label.
+    Column("model", Integer),
+    Index("ix_labels_asset", "asset_id"),
+    sqlite_autoincrement=True,
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _asset_id(),
+    Column("time", BigInteger, nullable=False),
+    Column("note", Text),
+    Column("author", Text, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Index("ix_changes_asset", "asset_id"),
+    sqlite_autoincrement=True,
+)
+
+alarms = Table(
+    "alarms",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _asset_id(),
+    Column("kind", Text, nullable=False),
+    Column("start_time", BigInteger, nullable=False),
+    Column("end_time", BigInteger),
+    # The readings at which the on-delay and the off-delay ran out.
+    Column("raised_time", BigInteger, nullable=False),
+    Column("cleared_time", BigInteger),
+    Column("created", BigInteger, nullable=False),
+    Column("score", Double),
+    Column("peak_score", Double),
+    Column("sensors", JSON, nullable=False),
+    Column("resembles", Text),
+    Column("model", Integer),
+    Column("provisional", Boolean, nullable=False, default=False),
+    Column("learnt", Boolean, nullable=False, default=False),
+    Column("quiet", Boolean, nullable=False),
+    Column("acknowledged_by", Text),
+    Column("shelved_until", BigInteger),
+    Column("label_id", Id, ForeignKey("labels.id", ondelete="SET NULL")),
+    Index("ix_alarms_start", "start_time", "id"),
+    Index("ix_alarms_asset", "asset_id", "start_time"),
+    Index("ix_alarms_end", "end_time"),
+    Index("ix_alarms_shelved", "shelved_until"),
+    sqlite_autoincrement=True,
+)
+
+alarm_events = Table(
+    "alarm_events",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("alarm_id", Id, ForeignKey("alarms.id", ondelete="CASCADE"), nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Index("ix_alarm_events_alarm", "alarm_id"),
+)
+
+destinations = Table(
+    "destinations",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("url", Text, nullable=False),
+    Column("secret", Text),
+    Column("enabled", Boolean, nullable=False, default=True),
+    Column("error", Text),
+    Column("lease_until", BigInteger, nullable=False, default=0),
+    Column("repeated", BigInteger, nullable=False, default=0),
+    sqlite_autoincrement=True,
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column(
+        "destination_id", Integer, ForeignKey("destinations.id", ondelete="CASCADE"), nullable=False
+    ),
+    Column("message_id", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("alarms", JSON, nullable=False),
+    Column("gather", Boolean, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Column("due", BigInteger, nullable=False),
+    Column("attempts", Integer, nullable=False, default=0),
+    Index("ix_outbox_destination", "destination_id", "id"),
+    sqlite_autoincrement=True,
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    Column("assets", JSON, nullable=False),
+    Column("created", BigInteger, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("token_digest", Text, nullable=False),
+    Column("expires", BigInteger, nullable=False),
+)
+
+# Written by /ready, to show that writing works.
+heartbeat = Table("heartbeat", metadata, Column("data", LargeBinary, nullable=False))

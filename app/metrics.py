@@ -1,0 +1,37 @@
+"""This process's Prometheus counters. No label holds a name that users choose."""
+
+from prometheus_client import Counter, Histogram
+
+READINGS = Counter(
+    "faultwatch_readings", "Readings taken, by what became of them.", ["input", "outcome"]
+)
+REJECTS = Counter(
+    "faultwatch_rejected_readings", "Readings and messages that were refused.", ["input"]
+)
+SKIPPED_FIELDS = Counter("faultwatch_skipped_fields", "Line protocol string fields left out.")
+INGEST_SECONDS = Histogram(
+    "faultwatch_ingest_seconds",
+    "From a parsed batch to its commit.",
+    buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5),
+)
+ERRORS = Counter("faultwatch_http_errors", "Requests answered with an error.", ["status"])
+ALARMS = Counter("faultwatch_alarms_raised", "Alarms raised.", ["kind"])
+TRAININGS = Counter("faultwatch_trainings", "Fits, by how they ended.", ["outcome"])
+TRAINING_SECONDS = Histogram(
+    "faultwatch_training_seconds",
+    "From claiming a fit to its end.",
+    buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300),
+)
+DELIVERIES = Counter(
+    "faultwatch_notifications", "Attempts to deliver a notification.", ["kind", "outcome"]
+)
+MQTT_CONNECTS = Counter("faultwatch_mqtt_connections", "Attempts to reach the broker.", ["outcome"])
+
+# A series must exist at zero for `increase` to see its first event.
+for _input in ("json", "csv", "line", "mqtt"):
+    REJECTS.labels(_input)
+for _kind in ("anomaly", "limit", "silent", "stuck"):
+    ALARMS.labels(_kind)
+for _outcome in ("published", "failed", "crashed"):
+    TRAININGS.labels(_outcome)
+ERRORS.labels("503")
