@@ -1,0 +1,122 @@
+"""What people say about the baseline: pinning it to ranges, and maintenance that changes it."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from faultwatch.app.db import rows, tables
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.tables import changes
+from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError
+from faultwatch.app.schemas import NewChange, Training
+from faultwatch.app.services import alarms, life
+from faultwatch.app.services import asset as assets
+from faultwatch.app.services.asset import Asset
+from faultwatch.app.services.paging import Paging
+from faultwatch.app.services.state import Period
+from faultwatch.app.times import LATEST, format_time, parse_range, parse_time
+
+FEWEST_PINNED = 50
+_ANOMALY = tables.alarms.c.kind == "anomaly"
+
+
+def request_model(tx: Tx, name: str, request: Training) -> int:
+    """Make a fit due now, and return its number in the asset's `wanted` count."""
+    asset = assets.load(tx, name, lock=True)
+    single = request.start is not None or request.end is not None
+    if single and request.ranges:
+        raise InvalidError("Give `from` and `to`, or `ranges`, and not both.", "ranges")
+    if ranges := [request] if single else request.ranges:
+        _pin(tx, asset, [parse_range(r.start, r.end, asset.settings.timezone) for r in ranges])
+    elif not life.can_refit(asset):
+        raise ConflictError(f"{name!r} cannot be trained yet. {life.waiting_for(asset)}")
+    asset.held = False
+    asset.want_model("baseline pinned" if ranges else "requested", tx.actor)
+    assets.save(tx, asset)
+    return asset.wanted
+
+
+def _pin(tx: Tx, asset: Asset, ranges: list[tuple[int, int]]) -> None:
+    first, last = asset.first_time or 0, asset.last_time or 0
+    ranges = sorted((max(start, first), min(end, last)) for start, end in ranges)
+    found = sum(rows.count(tx, asset.id, start, end, FEWEST_PINNED) for start, end in ranges)
+    if found < FEWEST_PINNED:
+        span = f" Its readings run from {format_time(first)} to {format_time(last)}." * bool(
+            asset.readings
+        )
+        raise InvalidError(
+            f"A baseline needs at least {FEWEST_PINNED} readings, and {asset.name!r} has {found} "
+            f"in that range.{span}",
+            "from",
+        )
+    ranges = [(start, end) for start, end in ranges if start <= end]
+    state = asset.state
+    later_sensors = [p for p in state.periods if p.kind == "sensor" and p.start > ranges[0][0]]
+    state.periods = [Period("pinned", start, end) for start, end in ranges] + later_sensors
+    episode = state.anomaly.episode
+    if episode is None or not any(start <= episode.last <= end for start, end in ranges):
+        return
+    # The model in use has been told that it is wrong about this state, and is about to be replaced.
+    state.excused, state.excused_until = 1.5 * episode.peak, asset.wanted + 1
+    state.anomaly.episode = None
+    for alarm in alarms.find(tx, asset, _ANOMALY, alarms.ACTIVE):
+        alarms.update(tx, alarm.id, acknowledged_by=alarm.acknowledged_by or tx.actor)
+        alarms.clear(tx, alarm.id, episode.last, last, "cleared: it is inside the new baseline")
+
+
+def add_change(tx: Tx, name: str, new: NewChange, future: int) -> dict[str, Any]:
+    asset = assets.load(tx, name, lock=True)
+    time = parse_time(new.time, asset.settings.timezone)
+    if time > tx.now + future:
+        raise InvalidError(
+            "Record a change once it has been made. For planned work, add an `ignore` label.",
+            "time",
+        )
+    insert = changes.insert().values(
+        asset_id=asset.id, time=time, note=new.note, author=tx.actor, created=tx.now
+    )
+    change = dict(tx.conn.execute(insert.returning(changes)).mappings().one())
+
+    standing = alarms.find(tx, asset, _ANOMALY, alarms.ACTIVE)
+    for alarm in standing:
+        alarms.end_standing(tx, asset, alarm, "cleared: maintenance changed the machine")
+    if life.can_refit(asset):
+        if period := life.learning_period(asset):
+            life.close(asset, period, max(time - 1, period.start))
+        since = rows.count(tx, asset.id, time, LATEST, life.LEARNING_READINGS)
+        elapsed = (asset.last_time or time) - time if since else 0
+        asset.state.periods.append(
+            Period("change", time, key=change["id"], readings=since, elapsed=elapsed)
+        )
+        asset.want_model("maintenance change", tx.actor)
+        if standing and since:
+            asset.state.excused = 1.5 * standing[0].peak_score
+            asset.state.excused_until = asset.wanted
+    assets.save(tx, asset)
+    return change
+
+
+def list_changes(tx: Tx, name: str, paging: Paging) -> dict[str, Any]:
+    query = sa.select(changes).where(changes.c.asset_id == assets.load(tx, name).id)
+    return paging.fetch(tx, query, [changes.c.time, changes.c.id], lambda row: dict(row._mapping))
+
+
+def delete_change(tx: Tx, name: str, change_id: int) -> None:
+    asset = assets.load(tx, name, lock=True)
+    delete = changes.delete().where(changes.c.asset_id == asset.id, changes.c.id == change_id)
+    time = tx.conn.scalar(delete.returning(changes.c.time))
+    if time is None:
+        raise NotFoundError(f"{name!r} has no change {change_id}. Its /changes lists them.", "id")
+    state = asset.state
+    state.periods = [p for p in state.periods if (p.kind, p.key) != ("change", change_id)]
+    for period in state.periods:
+        if (
+            period.end == time - 1
+            and period.kind in ("baseline", "change")
+            and not life.learning_period(asset)
+        ):
+            period.end = None  # this change had cut its learning short
+    state.excused = 0
+    if life.can_refit(asset):
+        asset.want_model("maintenance change deleted", tx.actor)
+    assets.save(tx, asset)

@@ -1,0 +1,115 @@
+"""Turning scores into episodes, with an on-delay, an off-delay and a deadband."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+
+from faultwatch.app.db.rows import Floats
+from faultwatch.app.times import Times
+
+# A score this high raises an alarm at once.
+GROSS = 4.0
+# With no on-delay set, outliers raise an alarm when their squared scores add up to a gross one's.
+# A marginal excursion must then last for about 15 readings, and one at twice the threshold for 4.
+EVIDENCE = GROSS**2
+# A score above this keeps an episode going, though it is no outlier.
+DEADBAND = 0.9
+# Calm readings in a row that end an episode: before it is an alarm, and after.
+FORGET_READINGS = 5
+OFF_READINGS = 30
+# An alarm's sensors are ranked over this many readings at a time.
+REVIEW_READINGS = 8
+
+
+class Event(Enum):
+    RAISE = 1
+    REVIEW = 2  # time to look at the sensors again, and at whether it got worse
+    CLEAR = 3
+
+
+@dataclass(slots=True)
+class Episode:
+    """A run of outliers. It is an alarm once `raised`."""
+
+    start: int
+    last: int = 0  # the time of the latest outlier
+    outliers: int = 0
+    evidence: float = 0.0
+    calm: int = 0
+    calm_since: int = 0
+    score: float = 0.0
+    peak: float = 0.0
+    level: float = 0.0  # the recent outliers' scores, smoothed
+    raised: bool = False
+    next_review: int = 0
+
+    # What the alarm has made of the episode.
+    alarm: int | None = None
+    noticed_level: float = 0.0
+    noticed_at: int = 0
+    noticed_sensors: list[str] = field(default_factory=list)
+    reviewed_level: float = 0.0
+    weights: dict[str, float] = field(default_factory=dict)
+    sightings: dict[str, list[float]] = field(default_factory=dict)
+    verdicts: dict[str, int] = field(default_factory=dict)
+    learnt_at: int = 0
+
+
+@dataclass(slots=True)
+class Tracker:
+    """Follows one stream of scores. `latest` is the time of the last one that it saw."""
+
+    episode: Episode | None = None
+    latest: int | None = None
+
+    def follow(
+        self, times: Times, scores: Floats, on_delay: int | None, off_delay: int | None
+    ) -> Iterator[tuple[Event, int, Episode]]:
+        """Yield each event with its row. The result does not depend on how rows are batched."""
+        for row, (time, score) in enumerate(zip(times.tolist(), scores.tolist(), strict=True)):
+            episode = self.episode
+            if episode is None:
+                if score <= 1:
+                    continue
+                episode = self.episode = Episode(time, level=score)
+            episode.score = score
+            if score > 1:
+                if event := _count_outlier(episode, time, score, on_delay):
+                    yield event, row, episode
+            elif score > DEADBAND and episode.raised:
+                episode.calm, episode.calm_since = 0, time
+            elif _is_over(episode, time, off_delay):
+                self.episode = None
+                if episode.raised:
+                    yield Event.CLEAR, row, episode
+
+
+def _count_outlier(episode: Episode, time: int, score: float, on_delay: int | None) -> Event | None:
+    episode.last = episode.calm_since = time
+    episode.calm = 0
+    episode.outliers += 1
+    episode.peak = max(episode.peak, score)
+    episode.level += (score - episode.level) / REVIEW_READINGS
+    if episode.raised:
+        if episode.outliers < episode.next_review:
+            return None
+        event = Event.REVIEW
+    else:
+        episode.evidence += min(score, GROSS) ** 2
+        lasted = (
+            episode.evidence >= EVIDENCE if on_delay is None else time - episode.start >= on_delay
+        )
+        if not (lasted or score >= GROSS):
+            return None
+        episode.raised, event = True, Event.RAISE
+    episode.next_review = episode.outliers + min(max(REVIEW_READINGS, episode.outliers // 4), 48)
+    return event
+
+
+def _is_over(episode: Episode, time: int, off_delay: int | None) -> bool:
+    episode.calm += 1
+    if not episode.raised:
+        return episode.calm >= FORGET_READINGS
+    if off_delay is None:
+        return episode.calm >= OFF_READINGS
+    return time - episode.calm_since >= off_delay

@@ -1,0 +1,183 @@
+"""Assets and their sensors, as users read and change them."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from faultwatch.app.db import rows, tables
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.tables import models
+from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError
+from faultwatch.app.schemas import AssetSettings, NewSensor, SensorChange
+from faultwatch.app.services import alarms, instruments, life
+from faultwatch.app.services import asset as assets
+from faultwatch.app.services.asset import Asset, Sensor
+from faultwatch.app.services.paging import Paging
+from faultwatch.app.times import EARLIEST, LATEST, SECOND
+
+
+def describe(tx: Tx, name: str) -> dict[str, Any]:
+    return _views(tx, [assets.load(tx, name)])[0]
+
+
+def listing(tx: Tx, paging: Paging) -> dict[str, Any]:
+    ids = tables.assets.c.id
+    page = paging.fetch(tx, sa.select(ids), [ids], lambda row: row.id, descending=False)
+    return page | {"items": _views(tx, assets.load_many(tx, ids.in_(page["items"])))}
+
+
+def timezone(tx: Tx, name: str | None) -> str:
+    settings = tx.conn.scalar(
+        sa.select(tables.assets.c.settings).where(tables.assets.c.name == name)
+    )
+    return (settings or {}).get("timezone", "UTC")
+
+
+def configure(tx: Tx, name: str, change: AssetSettings) -> dict[str, Any]:
+    """Set the settings that `change` names, on an asset that need not exist yet."""
+    asset = _lock_or_create(tx, name)
+    before = asset.settings
+    after = before.model_copy(update={key: getattr(change, key) for key in change.model_fields_set})
+    if (when := after.running_when) and asset.sensor(when.sensor) is None:
+        if asset.readings:
+            raise InvalidError(
+                f"{name!r} has no sensor {when.sensor!r}. Check its spelling, or register it first.",
+                "running_when.sensor",
+            )
+        assets.add_sensors(tx, asset, [when.sensor])
+    asset.settings = after
+    refit = (before.false_alarm_rate, before.running_when) != (
+        after.false_alarm_rate,
+        after.running_when,
+    )
+    if refit and asset.model is not None:
+        asset.want_model("settings changed", tx.actor)
+    if before.silent_after != after.silent_after and asset.patience is not None:
+        asset.patience = int((after.silent_after or 0) * SECOND) or None
+    row = tables.assets.update().where(tables.assets.c.id == asset.id)
+    tx.conn.execute(row.values(settings=after.model_dump(exclude_defaults=True)))
+    assets.save(tx, asset)
+    return _views(tx, [asset])[0]
+
+
+def delete(tx: Tx, name: str) -> None:
+    asset = assets.load(tx, name, lock=True)
+    for row in alarms.find(tx, asset, alarms.ACTIVE):
+        alarms.end_standing(tx, asset, row, "deleted with its asset")
+    rows.delete(tx, asset.id, EARLIEST, LATEST)
+    tx.conn.execute(tables.assets.delete().where(tables.assets.c.id == asset.id))
+
+
+def add_sensor(tx: Tx, name: str, new: NewSensor) -> dict[str, Any]:
+    asset = _lock_or_create(tx, name)
+    known = asset.sensor(new.name)
+    if known is None:
+        assets.add_sensors(tx, asset, [new.name])
+    elif not known.retired:
+        raise ConflictError(
+            f"{name!r} has a sensor {new.name!r} already. PATCH it to change it.", "name"
+        )
+    return _change(
+        tx, asset, known or asset.sensors[-1], retired=False, **new.model_dump(exclude_unset=True)
+    )
+
+
+def change_sensor(tx: Tx, name: str, sensor: str, change: SensorChange) -> dict[str, Any]:
+    asset = assets.load(tx, name, lock=True)
+    return _change(tx, asset, _sensor(asset, sensor), **change.model_dump(exclude_unset=True))
+
+
+def retire_sensor(tx: Tx, name: str, sensor: str) -> None:
+    asset = assets.load(tx, name, lock=True)
+    when = asset.settings.running_when
+    if when and when.sensor == sensor:
+        raise ConflictError(f"`running_when` uses {sensor!r}. Change that setting first.")
+    _change(tx, asset, _sensor(asset, sensor), retired=True)
+
+
+def _change(tx: Tx, asset: Asset, before: Sensor, **values: Any) -> dict[str, Any]:
+    after = asset.sensors[before.slot] = replace(before, **values)
+    if after.low is not None and after.high is not None and after.low > after.high:
+        raise InvalidError(
+            f"`low` ({after.low:g}) must not be above `high` ({after.high:g}).", "low"
+        )
+    features = tables.features
+    row = features.update().where(features.c.asset_id == asset.id, features.c.slot == after.slot)
+    tx.conn.execute(row.values(**asdict(after)))
+
+    changed = (before.role, before.retired) != (after.role, after.retired)
+    if changed and asset.model is not None and asset.state.samples[after.slot]:
+        asset.want_model(
+            f"{after.name} is now {'retired' if after.retired else after.role}", tx.actor
+        )
+    elif changed and asset.model is not None and before.retired:
+        asset.want_model(f"new sensor {after.name}", tx.actor)
+    if not after.in_use or (before.low, before.high) != (after.low, after.high):
+        tracker = asset.state.limits.get(after.name)
+        if tracker and tracker.episode and tracker.episode.alarm:
+            alarms.end_standing(
+                tx, asset, alarms.fetch(tx, tracker.episode.alarm), "cleared: its limit changed"
+            )
+    if not after.in_use:
+        for kind in ("silent", "stuck"):
+            others = set(getattr(asset.state, kind)) - {after.slot}
+            instruments.declare(tx, asset, kind, others, asset.last_time or tx.now)
+    assets.save(tx, asset)
+    return _views(tx, [asset])[0]["features"][after.slot]
+
+
+def _sensor(asset: Asset, name: str) -> Sensor:
+    if sensor := asset.sensor(name):
+        return sensor
+    raise NotFoundError(
+        f"{asset.name!r} has no sensor {name!r}. Its `features` lists them.", "name"
+    )
+
+
+def _lock_or_create(tx: Tx, name: str) -> Asset:
+    try:
+        return assets.load(tx, name, lock=True)
+    except NotFoundError:
+        assets.create(tx, [name])
+        return assets.load(tx, name, lock=True)
+
+
+def _views(tx: Tx, found: list[Asset]) -> list[dict[str, Any]]:
+    table = tables.assets
+    query = sa.select(table.c.id, models.c.details["slots"], models.c.details["sigma_ratio"])
+    query = query.join(
+        models, (models.c.asset_id == table.c.id) & (models.c.version == table.c.model)
+    )
+    active = tx.conn.execute(query.where(table.c.id.in_([asset.id for asset in found])))
+    ratios = {asset_id: dict(zip(slots, ratio, strict=True)) for asset_id, slots, ratio in active}
+    return [_view(asset, ratios.get(asset.id, {})) for asset in found]
+
+
+def _view(asset: Asset, ratios: dict[int, float | None]) -> dict[str, Any]:
+    plain = (
+        "name",
+        "readings",
+        "first_time",
+        "last_time",
+        "score",
+        "model",
+        "held",
+        "training",
+        "training_error",
+    )
+    return {
+        **dict(asset.settings),
+        **{key: getattr(asset, key) for key in plain},
+        "phase": life.phase(asset),
+        "waiting_for": life.waiting_for(asset),
+        "next_check": life.readings_to_next_check(asset),
+        "features": [
+            {
+                **{key: getattr(sensor, key) for key in sensor.__slots__},
+                "samples": asset.state.samples[sensor.slot],
+                "sigma_ratio": ratios.get(sensor.slot) if sensor.in_use else None,
+            }
+            for sensor in asset.sensors
+        ],
+    }

@@ -1,0 +1,63 @@
+"""How each instrument behaves when it works: how often it reports, and how long it repeats itself.
+
+Habits are measured on a model's training rows and stored with it, so a score never depends on
+anything that a replica or a restart would not know.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from faultwatch.app.db.rows import Floats, Rows
+from faultwatch.app.db.summaries import Summaries
+from faultwatch.app.times import SECOND
+
+HOLD_INTERVALS = 5
+# A sensor that has held one value for longer than this, or mostly repeats itself, is never stuck.
+LONGEST_RUN = 24
+RUN_SAMPLES = 100
+
+
+@dataclass(slots=True)
+class Habits:
+    """By slot, apart from `interval`. Durations are in microseconds."""
+
+    interval: float  # between the asset's readings
+    max_age: Floats
+    longest_run: Floats  # of equal samples; NaN where the sensor cannot be told stuck
+    low: Floats  # what is plausible
+    high: Floats
+
+
+def measure(stretches: Sequence[Rows], blocks: Summaries) -> Habits:
+    """`stretches` are unbroken runs of healthy readings; `blocks` cover the whole baseline."""
+    steps = np.concatenate([np.diff(rows.times) for rows in stretches])
+    interval = float(np.median(steps)) if len(steps) else float(SECOND)
+    every = Rows.join(stretches)
+    stretch = np.repeat(np.arange(len(stretches)), [len(rows) for rows in stretches])
+    width = every.values.shape[1]
+    habits = Habits(interval, *np.full((4, width), np.nan))
+    for slot in range(width):
+        present = ~np.isnan(every.values[:, slot])
+        values = every.values[present, slot]
+        gaps = np.diff(every.times[present])[np.diff(stretch[present]) == 0]
+        habits.max_age[slot] = _max_age(gaps, blocks.final_times[:, slot], interval)
+        if len(values) >= RUN_SAMPLES:
+            moves = np.flatnonzero(values[1:] != values[:-1])
+            longest = np.diff(moves, prepend=-1, append=len(values) - 1).max()
+            if longest <= LONGEST_RUN and len(moves) > len(values) / 2:
+                margin = values.max() / 4 - values.min() / 4
+                habits.longest_run[slot] = longest
+                habits.low[slot], habits.high[slot] = values.min() - margin, values.max() + margin
+    return habits
+
+
+def _max_age(gaps: np.ndarray, block_times: Floats, interval: float) -> float:
+    if len(gaps) < 3:  # so slow that a stretch seldom holds it twice
+        gaps = np.append(gaps, np.diff(block_times[~np.isnan(block_times)]))
+    if not len(gaps):
+        return HOLD_INTERVALS * interval
+    median, upper, rare = np.quantile(gaps, [0.5, 0.75, 0.99])
+    # The second term is for sensors that report only on a change, and so at uneven intervals.
+    return float(max(HOLD_INTERVALS * median, min(3 * rare, 15 * upper)))

@@ -1,0 +1,201 @@
+"""Stored readings: listing them, with estimates for sensors that they predate, and removing them."""
+
+from typing import Any
+
+import numpy as np
+
+from faultwatch.app.db import rows as stored
+from faultwatch.app.db import summaries, tables
+from faultwatch.app.db.database import Database, Tx
+from faultwatch.app.db.rows import Floats, Rows
+from faultwatch.app.services import alarms, labels, life, sampling, spans
+from faultwatch.app.services import asset as assets
+from faultwatch.app.services.asset import Asset
+from faultwatch.app.services.episodes import Tracker
+from faultwatch.app.services.paging import Paging
+from faultwatch.app.services.state import Period, State
+from faultwatch.app.times import EARLIEST, LATEST, SECOND, format_times
+from faultwatch.models.filling import nearest
+
+PAGE_CELLS = 1_000_000
+NEIGHBOURS = 4_000
+EXPIRED_AT_A_TIME = 20_000
+
+
+def listing(
+    tx: Tx, asset: Asset, start: int, end: int, paging: Paging, filled: bool
+) -> dict[str, Any]:
+    if key := paging.key(1):
+        start = max(start, key[0] + 1)
+    limit = min(paging.limit, PAGE_CELLS // max(asset.width, 1))
+    rows = stored.read(tx, asset.id, asset.width, start, end, limit + 1)
+    more, rows = len(rows) > limit, rows[:limit]
+    names = [sensor.name for sensor in asset.sensors]
+    items = [
+        {"time": time, "values": values, **result}
+        for time, values, result in zip(
+            format_times(rows.times),
+            by_name(names, rows.values),
+            results(rows.scores, rows.models),
+            strict=True,
+        )
+    ]
+    if filled:
+        for item, estimates in zip(items, by_name(names, _estimates(tx, asset, rows)), strict=True):
+            item["filled"] = estimates
+    return {"items": items, "next": str(rows.times[-1]) if more else None}
+
+
+def results(scores: Floats, models: Floats) -> list[Any]:
+    unscored = {"score": None, "outlier": None, "model": None}
+    return [
+        {"score": score, "outlier": score > 1, "model": int(model)} if score == score else unscored
+        for score, model in zip(scores.tolist(), models.tolist(), strict=True)
+    ]
+
+
+def by_name(names: list[str], values: Floats) -> list[dict[str, float]]:
+    if not np.isnan(values).any():
+        return [dict(zip(names, row, strict=True)) for row in values.tolist()]
+    return [{n: v for n, v in zip(names, row, strict=True) if v == v} for row in values.tolist()]
+
+
+def _estimates(tx: Tx, asset: Asset, rows: Rows) -> Floats:
+    """For a sensor that a reading predates, its value in the nearest reading that has it."""
+    estimates = np.full(rows.values.shape, np.nan)
+    neighbours: dict[int, Rows] = {}  # sensors added together share them
+    for period in asset.state.periods:
+        old = rows.times < period.start
+        if period.kind != "sensor" or period.key is None or not old.any():
+            continue
+        if period.start not in neighbours:
+            parts = sampling.sample(tx, asset, [(period.start, period.until)], NEIGHBOURS)
+            found = [stored.read(tx, asset.id, asset.width, *span) for span in parts]
+            neighbours[period.start] = Rows.join([Rows.empty(asset.width), *found])
+        donors = neighbours[period.start].values
+        donors = donors[~np.isnan(donors[:, period.key])]
+        if len(donors):
+            shared = [s.slot for s in asset.sensors if s.in_use and s.slot != period.key]
+            both = np.clip(np.vstack([rows.values[old], donors])[:, shared], -1e100, 1e100)
+            count = int(old.sum())
+            known = np.ma.masked_invalid(both[:, ~np.isnan(both[:count]).all(axis=0)])
+            spread = known[count:].std(axis=0).filled(0)
+            scaled = (
+                (known - known[count:].mean(axis=0)) / np.where(spread > 0, spread, 1)
+            ).filled(0)
+            estimates[old, period.key] = donors[nearest(scaled[:count], scaled[count:]), period.key]
+    return np.where(np.isnan(rows.values), estimates, np.nan)
+
+
+def delete(tx: Tx, name: str, start: int, end: int) -> int:
+    """Undo a wrong import: its readings, their alarms, and whatever was learnt from them."""
+    asset = assets.load(tx, name, lock=True)
+    deleted = _erase(tx, asset, start, end)
+    if not deleted:
+        return 0
+    table = tables.alarms
+    doomed = alarms.find(tx, asset, table.c.start_time.between(start, end))
+    for alarm in doomed:
+        if alarm.end_time is None:
+            alarms.end_standing(tx, asset, alarm, "deleted with its readings")
+    tx.conn.execute(
+        table.delete().where(table.c.asset_id == asset.id, table.c.start_time.between(start, end))
+    )
+
+    state = asset.state
+    if state.anomaly.episode and not state.anomaly.episode.raised:
+        state.anomaly = Tracker()
+    for tracker in state.limits.values():
+        tracker.latest = asset.last_time
+    for period in state.periods:
+        period.readings = stored.count(tx, asset.id, period.start, period.until, period.readings)
+        period.next_check = period.next_fit = 0
+        if period.end is None:
+            since = max(period.start, asset.first_time or 0)
+            period.elapsed = max(min(period.elapsed, (asset.last_time or 0) - since), 0)
+    state.periods = [p for p in state.periods if p.kind != "sensor" or state.samples[p.key or 0]]
+    baseline = [p for p in state.periods if p.kind != "sensor"]
+    left = sum(stored.count(tx, asset.id, p.start, p.until, life.FIRST_MODEL) for p in baseline)
+    touched = any(p.start <= end and p.until >= start for p in state.periods)
+    if touched and left < life.FIRST_MODEL:
+        _start_afresh(tx, asset)
+    elif touched or labels.find(tx, asset, start, end):
+        asset.want_model("readings deleted", tx.actor)
+    assets.save(tx, asset)
+    return deleted
+
+
+def expire(db: Database, days: float) -> None:
+    """Remove old readings, except those of baselines, labels and alarms."""
+    with db.read() as tx:
+        cutoff = tx.now - int(days * 86400 * SECOND)
+        ids = [asset.id for asset in assets.load_many(tx, tables.assets.c.first_time < cutoff)]
+    for asset_id in ids:
+        while _expire_some(db, asset_id, cutoff):
+            pass
+
+
+def _expire_some(db: Database, asset_id: int, cutoff: int) -> bool:
+    """One short transaction's worth, so that ingest is not held up."""
+    with db.write() as tx:
+        for asset in assets.load_many(tx, tables.assets.c.id == asset_id, lock=True):
+            kept = [(period.start, period.until) for period in asset.state.periods]
+            kept += [
+                (label["start"], label["end"]) for label in labels.find(tx, asset, EARLIEST, cutoff)
+            ]
+            for alarm in alarms.find(tx, asset, alarms.overlaps(EARLIEST, cutoff)):
+                kept.append(
+                    (alarm.start_time, LATEST if alarm.end_time is None else alarm.end_time)
+                )
+            # The newest reading stays, as the mark that tells new readings from late ones.
+            for start, end in spans.without(
+                [(EARLIEST, min(cutoff, (asset.last_time or 0) - 1))], kept
+            ):
+                rows = stored.read(tx, asset.id, asset.width, start, end, EXPIRED_AT_A_TIME)
+                if len(rows):
+                    _erase(tx, asset, start, int(rows.times[-1]))
+                    assets.save(tx, asset)
+                    return True
+    return False
+
+
+def _erase(tx: Tx, asset: Asset, start: int, end: int) -> int:
+    state = asset.state
+    samples = np.array(state.samples)
+    for page in stored.pages(
+        tx, asset.id, asset.width, start, end, PAGE_CELLS // max(asset.width, 20)
+    ):
+        samples -= (~np.isnan(page.values)).sum(axis=0)
+    deleted = stored.delete(tx, asset.id, start, end)
+    state.samples = samples.tolist()
+    asset.readings -= deleted
+    oldest, newest = (
+        stored.read(tx, asset.id, asset.width, limit=1, newest=n) for n in (False, True)
+    )
+    asset.first_time, asset.last_time = (
+        int(r.times[0]) if len(r) else None for r in (oldest, newest)
+    )
+    asset.score = next((float(score) for score in newest.scores if score == score), None)
+    if start <= state.summarised:
+        summaries.rebuild(tx, asset.id, asset.width, start, min(end, state.summarised))
+    mark = EARLIEST - 1 if asset.last_time is None else asset.last_time
+    state.settled, state.summarised = min(state.settled, mark), min(state.summarised, mark)
+    state.unsummarised = stored.count(tx, asset.id, state.summarised + 1, LATEST)
+    return deleted
+
+
+def _start_afresh(tx: Tx, asset: Asset) -> None:
+    for alarm in alarms.find(tx, asset, alarms.ACTIVE):
+        alarms.end_standing(tx, asset, alarm, "cleared: the baseline was deleted")
+    old = asset.state
+    asset.state = State(
+        [Period("baseline", readings=asset.readings)],
+        old.samples,
+        old.settled,
+        old.summarised,
+        old.unsummarised,
+    )
+    asset.model, asset.held, asset.patience = None, False, None
+    asset.trained, asset.training_error = asset.wanted, None
+    if life.can_refit(asset):
+        asset.want_model("readings deleted", tx.actor)

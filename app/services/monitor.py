@@ -1,0 +1,243 @@
+"""One asset's part in ingest: store its readings, score them, and update its alarms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from faultwatch.app.db import rows as stored
+from faultwatch.app.db import summaries
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.rows import Flags, Floats, Record, Rows
+from faultwatch.app.db.tables import labels
+from faultwatch.app.services import anomalies, life, versions
+from faultwatch.app.services.asset import Asset, add_sensors
+from faultwatch.app.services.batch import ACCEPTED, Outcome
+from faultwatch.app.services.episodes import OFF_READINGS
+from faultwatch.app.services.gauges import Rules
+from faultwatch.app.services.merging import merge
+from faultwatch.app.services.stream import Stream
+from faultwatch.app.services.versions import Model
+from faultwatch.app.services.watch import Watch
+from faultwatch.app.times import SECOND, Times
+
+# How long the newest reading waits for its missing sensors before it drives alarms.
+MERGE_WAIT = 3 * SECOND
+LATE_PAGE = 5000
+
+
+class Monitor:
+    """An asset with what ingest keeps of it between requests. Good while its revision stands."""
+
+    def __init__(self, tx: Tx, asset: Asset, model: Model | None = None) -> None:
+        self.asset = asset
+        reuse = model is not None and model.version == asset.model
+        self.model = model if reuse else versions.load(tx, asset, asset.model)
+        query = sa.select(labels.c.start_time, labels.c.end_time)
+        query = query.where(labels.c.asset_id == asset.id, labels.c.kind != "fault")
+        self.muted = [(start, end) for start, end in tx.conn.execute(query)]
+        self._configure()
+
+    def _configure(self) -> None:
+        asset = self.asset
+        self.rules = Rules(asset, self.model.habits if self.model else None)
+        self.names = tuple(sensor.name for sensor in asset.sensors)
+        self.slots = {name: slot for slot, name in enumerate(self.names)}
+        self.limited = [s for s in asset.sensors if s.in_use and (s.low, s.high) != (None, None)]
+        self.chosen_age = min(
+            (s.max_age for s in asset.sensors if s.in_use and s.max_age), default=None
+        )
+        self._stream: Stream | None = None
+        self._pending: Rows | None = None
+
+    def register(self, tx: Tx, names: Sequence[str]) -> None:
+        if new := [name for name in names if name not in self.slots]:
+            add_sensors(tx, self.asset, new)
+            self._configure()
+
+    def take(
+        self, tx: Tx, times: Times, values: Floats, index: Times, outcome: Outcome, quiet: bool
+    ) -> list[Record]:
+        """Take readings in time order. Returns those rows that the caller is to append."""
+        watch = self._watch(tx, quiet)
+        settled = self.asset.state.settled
+        if times[0] <= settled:
+            old = int(times.searchsorted(settled, "right"))
+            self._take_late(watch, times[:old], values[:old], index[:old], outcome)
+            if old == len(times):
+                return []
+            times, values, index = times[old:], values[old:], index[old:]
+        return self._take_new(watch, times, values, index, outcome)
+
+    def settle(self, tx: Tx) -> None:
+        """The newest reading has waited long enough for its other sensors."""
+        stream = self._open(tx)
+        if self._pending is not None:
+            self._judge(self._watch(tx, quiet=False), stream, self._pending)
+        self._pending = self.asset.pending_until = None
+
+    def catch_up(self, tx: Tx, start: int, quiet: bool) -> None:
+        """Raise alarms from readings that came before there was a model. Their rows stay as they are."""
+        asset = self.asset
+        watch, stream = (
+            self._watch(tx, quiet),
+            Stream.open(tx, asset, self.rules, self.model, start),
+        )
+        for rows in stored.pages(tx, asset.id, asset.width, start, asset.state.settled, LATE_PAGE):
+            if scored := stream.score(rows)[1]:
+                watch.anomalies(scored)
+
+    def _take_new(
+        self, watch: Watch, times: Times, values: Floats, index: Times, outcome: Outcome
+    ) -> list[Record]:
+        tx, asset = watch.tx, self.asset
+        stream, pending = self._open(tx), self._pending
+        place: Any = slice(None)
+        if pending is None and (len(times) == 1 or (times[1:] > times[:-1]).all()):
+            rows = fresh = Rows(times, values, np.empty(len(times)), np.empty(len(times)))
+            outcome.status[index] = ACCEPTED
+            merged = None
+        else:
+            merged = merge(pending or Rows.empty(asset.width), times, values)
+            rows, place, outcome.status[index] = merged.rows, merged.place, merged.status
+            if not merged.changed.any():
+                outcome.scores[index], outcome.models[index] = (
+                    rows.scores[place],
+                    rows.models[place],
+                )
+                return []
+        self._count_samples(rows, pending)
+
+        waiting = not watch.quiet and self._is_incomplete(rows.values[-1])
+        if waiting:
+            self._pending, asset.pending_until = rows[[-1]], tx.now + MERGE_WAIT
+            running = self._judge(watch, stream, rows[:-1]) if len(rows) > 1 else None
+            last = stream.fork().score(self._pending)[0].running
+            rows.scores[-1:], rows.models[-1:] = self._pending.scores, self._pending.models
+            running = last if running is None or last is None else np.append(running, last)
+        else:
+            self._pending = asset.pending_until = None
+            running = self._judge(watch, stream, rows)
+        outcome.scores[index], outcome.models[index] = rows.scores[place], rows.models[place]
+        heeded = watch.heeded(rows.times, running)
+        for sensor in self.limited:
+            watch.limits(sensor, rows, heeded)
+
+        if merged is not None:
+            stored.upsert(tx, asset.id, rows[merged.changed & ~merged.new])
+            fresh, heeded = rows[merged.new], None if heeded is None else heeded[merged.new]
+            if not len(fresh):
+                return []
+        self._account(tx, fresh, heeded)
+        return list(stored.encode(asset.id, fresh))
+
+    def _judge(self, watch: Watch, stream: Stream, rows: Rows) -> Flags | None:
+        conditioned, scored = stream.score(rows)
+        state = self.asset.state
+        state.settled = int(rows.times[-1])
+        if scored:
+            self.asset.score = float(scored.scores[-1])
+            watch.anomalies(scored)
+        if state.silent or state.stuck or conditioned.silent or conditioned.stuck:
+            watch.instruments(rows, conditioned, watch.heeded(rows.times, conditioned.running))
+        return conditioned.running
+
+    def _account(self, tx: Tx, fresh: Rows, heeded: Flags | None) -> None:
+        asset, state = self.asset, self.asset.state
+        if asset.first_time is None:
+            asset.first_time = int(fresh.times[0])
+        if life.advance(asset, fresh.times, heeded, self.rules.interval if self.model else None):
+            anomalies.learn_lasting(tx, asset)
+        asset.readings += len(fresh)
+        asset.last_time = int(fresh.times[-1])
+        state.unsummarised += len(fresh)
+        if state.unsummarised > summaries.BLOCK:
+            # The newest reading stays out, since it may yet be merged.
+            start = state.summarised + 1
+            block = Rows.join([stored.read(tx, asset.id, asset.width, start), fresh])[:-1]
+            summaries.store(tx, asset.id, block)
+            state.summarised, state.unsummarised = int(block.times[-1]), 1
+
+    def _take_late(
+        self, watch: Watch, times: Times, values: Floats, index: Times, outcome: Outcome
+    ) -> None:
+        tx, asset = watch.tx, self.asset
+        while len(times):
+            limit = min(LATE_PAGE, 2 * len(times))
+            known = stored.read(tx, asset.id, asset.width, int(times[0]), int(times[-1]), limit)
+            count = (
+                len(times)
+                if len(known) < limit
+                else int(times.searchsorted(known.times[-1], "right"))
+            )
+            merged = merge(known, times[:count], values[:count])
+            if merged.changed.any():
+                self._count_samples(merged.rows, known)
+                self._rescore(watch, merged.rows, merged.changed)
+                self._store_late(tx, merged.rows[merged.changed], merged.rows.times[merged.new])
+            here = index[:count]
+            outcome.status[here] = merged.status
+            outcome.scores[here] = merged.rows.scores[merged.place]
+            outcome.models[here] = merged.rows.models[merged.place]
+            times, values, index = times[count:], values[count:], index[count:]
+
+    def _rescore(self, watch: Watch, rows: Rows, changed: Flags) -> None:
+        """Score the changed readings, and no others, in the light of those around them."""
+        tx, asset = watch.tx, self.asset
+        # Earlier readings come along, so that a fault sent one reading at a time still adds up.
+        end = int(rows.times[0]) - 1
+        lead = stored.read(tx, asset.id, asset.width, end=end, limit=OFF_READINGS, newest=True)
+        both = Rows.join([lead, rows])
+        stream = Stream.open(tx, asset, self.rules, self.model, int(both.times[0]))
+        conditioned, scored = stream.score(both)
+        news = np.append(np.zeros(len(lead), bool), changed)
+        rows.scores[changed], rows.models[changed] = both.scores[news], both.models[news]
+        if scored:
+            watch.anomalies(scored, late=both.times[news])
+        heeded = watch.heeded(both.times, conditioned.running)
+        for sensor in self.limited:
+            watch.limits(sensor, both, news if heeded is None else news & heeded)
+
+    def _store_late(self, tx: Tx, rows: Rows, new_times: Times) -> None:
+        asset, state = self.asset, self.asset.state
+        stored.upsert(tx, asset.id, rows)
+        first, last = int(rows.times[0]), int(rows.times[-1])
+        if first <= state.summarised:
+            summaries.rebuild(tx, asset.id, asset.width, first, min(last, state.summarised))
+        state.unsummarised += int((new_times > state.summarised).sum())
+        asset.readings += len(new_times)
+        asset.first_time = min(first, first if asset.first_time is None else asset.first_time)
+        life.count_late(asset, new_times)
+        self._stream = None
+
+    def _count_samples(self, rows: Rows, known: Rows | None) -> None:
+        state = self.asset.state
+        present = rows.values == rows.values
+        added = present[0] if len(rows) == 1 else present.sum(axis=0)
+        if known is not None:
+            added = added - (known.values == known.values).sum(axis=0)
+        if 0 in state.samples:
+            for slot in np.flatnonzero((np.array(state.samples) == 0) & (added > 0)).tolist():
+                life.open_sensor(self.asset, slot, int(rows.times[present[:, slot].argmax()]))
+        state.samples = list(map(int.__add__, state.samples, added.tolist()))
+
+    def _is_incomplete(self, values: Floats) -> bool:
+        if self.model is None:
+            return False
+        missing = values != values
+        if not np.count_nonzero(missing):
+            return False
+        missing[self.asset.state.silent] = False
+        return bool((missing & np.isfinite(self.rules.silent_after)).any())
+
+    def _open(self, tx: Tx) -> Stream:
+        if self._stream is None:
+            asset, after = self.asset, self.asset.state.settled + 1
+            self._stream = Stream.open(tx, asset, self.rules, self.model, after)
+            waiting = asset.last_time is not None and asset.last_time >= after
+            self._pending = stored.read(tx, asset.id, asset.width, after) if waiting else None
+        return self._stream
+
+    def _watch(self, tx: Tx, quiet: bool) -> Watch:
+        return Watch(tx, self.asset, quiet, self.muted, self.rules.interval)

@@ -1,0 +1,35 @@
+"""Queueing notifications, in the transaction that makes them true."""
+
+import uuid
+from typing import Any
+
+import sqlalchemy as sa
+
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.tables import destinations, outbox
+from faultwatch.app.schemas import Alarm
+from faultwatch.app.times import SECOND
+
+# How long a message about silence waits for others: one dead gateway silences many assets.
+GATHER = 10 * SECOND
+
+
+def queue(tx: Tx, event: str, alarm: dict[str, Any]) -> None:
+    gather = alarm["kind"] == "silent"
+    targets = tx.conn.scalars(sa.select(destinations.c.id).where(destinations.c.enabled)).all()
+    if not targets:
+        return
+    message = {
+        "event": event,
+        "alarms": [Alarm.model_validate(alarm).model_dump(mode="json")],
+        "gather": gather,
+        "created": tx.now,
+        "due": tx.now + GATHER * gather,
+    }
+    tx.conn.execute(
+        outbox.insert(),
+        [
+            {"destination_id": t, "message_id": f"msg_{uuid.uuid4().hex}", **message}
+            for t in targets
+        ],
+    )

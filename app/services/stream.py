@@ -1,0 +1,85 @@
+"""Scoring one asset's readings in order, with the few earlier ones that a score depends on."""
+
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.rows import Floats, Rows
+from faultwatch.app.services.asset import Asset
+from faultwatch.app.services.episodes import REVIEW_READINGS
+from faultwatch.app.services.gauges import Conditioned, Gauges, Rules, lead_in
+from faultwatch.app.services.versions import Model
+from faultwatch.app.times import SECOND, Times
+
+
+@dataclass(slots=True)
+class Scored:
+    """The readings of a running machine, with their scores and all that explains them."""
+
+    times: Times
+    scores: Floats
+    model: Model
+    frame: Floats  # the model's inputs: earlier readings, then one row for each score
+    seconds: Floats
+
+    def window(self, first: int, last: int) -> tuple[Floats, Floats, int]:
+        """Arguments that make the scorer look at these rows. Negative rows are earlier readings."""
+        offset = len(self.frame) - len(self.times)
+        first = max(first + offset, 0)
+        start, end = max(first - self.model.scorer.window, 0), last + offset + 1
+        return self.frame[start:end], self.seconds[start:end], first - start
+
+
+@dataclass(slots=True)
+class Stream:
+    gauges: Gauges
+    model: Model | None
+    frame: Floats
+    seconds: Floats
+
+    @classmethod
+    def open(cls, tx: Tx, asset: Asset, rules: Rules, model: Model | None, before: int) -> Self:
+        """The stream as it stood just before this time."""
+        gauges, lead = lead_in(tx, asset, rules, before, _kept(model))
+        stream = cls(gauges, model, np.empty((0, len(model.slots) if model else 0)), np.empty(0))
+        if len(lead):
+            stream._condition(lead)
+        return stream
+
+    def fork(self) -> "Stream":
+        return Stream(copy(self.gauges), self.model, self.frame, self.seconds)
+
+    def score(self, rows: Rows) -> tuple[Conditioned, Scored | None]:
+        """Move past these readings, and fill in their scores and model."""
+        conditioned, which, frame, seconds = self._condition(rows)
+        times = rows.times[which]
+        if conditioned.running is not None or self.model is None:
+            rows.scores[:] = rows.models[:] = np.nan
+        if self.model is None or not len(times):
+            return conditioned, None
+        scorer = self.model.scorer
+        skip = len(frame) - len(times)
+        start = max(skip - scorer.window, 0)
+        scores = scorer.score(frame[start:], seconds[start:], skip - start)
+        rows.scores[which], rows.models[which] = scores, self.model.version
+        return conditioned, Scored(times, scores, self.model, frame, seconds)
+
+    def _condition(self, rows: Rows) -> tuple[Conditioned, Any, Floats, Floats]:
+        conditioned = self.gauges.advance(rows.times, rows.values)
+        which = slice(None) if conditioned.running is None else conditioned.running
+        if self.model is None:
+            return conditioned, which, self.frame, self.seconds
+        frame = np.concatenate((self.frame, conditioned.values[which][:, self.model.columns]))
+        seconds = np.concatenate((self.seconds, rows.times[which] / SECOND))
+        kept = _kept(self.model)
+        self.frame, self.seconds = frame[-kept:], seconds[-kept:]
+        if len(frame) > 2 * kept:  # a view would keep the whole batch alive
+            self.frame, self.seconds = self.frame.copy(), self.seconds.copy()
+        return conditioned, which, frame, seconds
+
+
+def _kept(model: Model | None) -> int:
+    return model.scorer.window + REVIEW_READINGS if model else 1

@@ -1,0 +1,122 @@
+"""One retrain: fit away from any lock, then publish under the asset's."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from faultwatch.app.db import rows
+from faultwatch.app.db.database import SYSTEM, Database, Tx
+from faultwatch.app.db.tables import labels, models
+from faultwatch.app.services import asset as assets
+from faultwatch.app.services import dataset, life, versions
+from faultwatch.app.services.asset import Asset
+from faultwatch.app.services.monitor import Monitor
+
+SEED = 0
+# Readings that a first model looks back over, at most.
+CATCH_UP_READINGS = 20_000
+
+
+@dataclass
+class Fit:
+    """A model, or why there is none. `wanted` is the count that the fit read."""
+
+    wanted: int
+    reason: str
+    author: str
+    error: str | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    data: bytes = b""
+
+
+def fit(db: Database, asset_id: int) -> Fit:
+    from faultwatch.models.detector import Detector  # the server itself never needs scikit-learn
+
+    try:
+        with db.read() as tx:
+            asset = assets.load(tx, asset_id)
+            result = Fit(asset.wanted, asset.reason or "requested", asset.requested_by or SYSTEM)
+            data = dataset.gather(tx, asset)
+        detector = Detector(asset.settings.false_alarm_rate, random_state=SEED)
+        scorer = detector.fit(data.X, data.y, **data.keywords).scorer_
+        _refuse_absurd(scorer, data, asset)
+    except ValueError as error:
+        result.error = str(error)
+        return result
+    result.data = scorer.dumps()
+    result.details = {
+        "slots": data.slots,
+        "habits": data.habits,
+        "recipe": data.recipe | {"seed": SEED},
+        "readings": len(data.X),
+        **{name: getattr(scorer, name) for name in ("mu", "faults", "samples", "sigma_ratio")},
+    }
+    return result
+
+
+def publish(tx: Tx, asset: Asset, result: Fit) -> None:
+    """`asset` is locked. A failed fit leaves the last good model active."""
+    asset.trained = max(asset.trained, result.wanted)
+    asset.training_error = result.error
+    if asset.trained >= asset.state.excused_until:
+        asset.state.excused = 0
+    if result.error is None and asset.readings:
+        first = asset.model is None
+        version = _store(tx, asset, result)
+        if not asset.held:
+            asset.model = version
+        if first:
+            _catch_up(tx, asset, result.details["recipe"])
+    assets.save(tx, asset)
+
+
+def train_now(db: Database, name: str) -> None:
+    """Do an asset's due training in this process, as a backtest does."""
+    while True:
+        with db.read() as tx:
+            asset = assets.load(tx, name)
+        if not asset.training:
+            return
+        result = fit(db, asset.id)
+        with db.write() as tx:
+            publish(tx, assets.load(tx, name, lock=True), result)
+
+
+def _refuse_absurd(scorer: Any, data: dataset.Dataset, asset: Asset) -> None:
+    # The newest task's rows: a model is meant to forget how the machine was before maintenance.
+    tasks = data.keywords.get("tasks", np.zeros(len(data.y)))
+    start = max(int(np.argmax(tasks == tasks[-1])), len(data.y) - 4000)
+    scores = scorer.score(data.X[start:], data.keywords["times"][start:])
+    own = (data.y[start:] == 1) & (
+        data.keywords["times"][start:] <= data.keywords["learn_until"].min()
+    )
+    flagged = (scores[own] > 1).mean() if own.sum() >= 100 else 0.0
+    if not np.isfinite(scores).all() or flagged > 0.5 + asset.settings.false_alarm_rate:
+        raise ValueError(
+            f"The new model flagged {flagged:.0%} of its own baseline, and was discarded."
+        )
+
+
+def _store(tx: Tx, asset: Asset, result: Fit) -> int:
+    version = (versions.newest(tx, asset) or 0) + 1
+    row = {name: getattr(result, name) for name in ("reason", "author", "details", "data")}
+    widest = float(np.fmax.reduce(result.details["sigma_ratio"], initial=1.0))
+    row |= {"asset_id": asset.id, "version": version, "created": tx.now, "sigma_ratio": widest}
+    tx.conn.execute(models.insert(), row)
+    unused = labels.c.id.in_(result.details["recipe"]["labels"]) & labels.c.model.is_(None)
+    tx.conn.execute(labels.update().where(unused).values(model=version))
+    return version
+
+
+def _catch_up(tx: Tx, asset: Asset, recipe: dict[str, Any]) -> None:
+    """A fault that came while the first model was on its way must not go unseen."""
+    pinned = [period.until for period in asset.state.periods if period.kind == "pinned"]
+    start = max([end for _, end in recipe["ranges"]] + pinned) + 1
+    backlog = rows.read(tx, asset.id, asset.width, start, limit=CATCH_UP_READINGS, newest=True)
+    if not len(backlog):
+        return
+    Monitor(tx, asset).catch_up(tx, int(backlog.times[0]), quiet=asset.seen is None)
+    period = life.learning_period(asset)
+    if period and period.readings > life.GROWTH * (period.readings - len(backlog)):
+        asset.want_model("more readings", SYSTEM)
