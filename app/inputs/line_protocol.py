@@ -1,0 +1,176 @@
+"""InfluxDB line protocol."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from faultwatch.app import metrics
+from faultwatch.app.errors import InvalidError
+from faultwatch.app.services.batch import NO_TIME, Batch
+from faultwatch.app.times import EARLIEST, LATEST
+
+NANOSECONDS = {
+    **dict.fromkeys(("n", "ns"), 1),
+    **dict.fromkeys(("u", "us"), 10**3),
+    **{"ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9},
+}
+
+_KEY = r"(?:[^\\,= \n]|\\.)++"
+_STRING = r'"(?:[^"\\]|\\[\s\S])*+"'
+_HEAD = r"(?:[^\\ \n]|\\.)++"
+_FIELD = re.compile(rf"({_KEY})=({_STRING}|[^, \n\r]++)")
+_LINE = re.compile(rf"({_HEAD}) +({_FIELD.pattern}(?:,{_FIELD.pattern})*+)(?: +(\S+))? *")
+# A string's value may hold line ends, so lines are not simply what lies between them.
+_LINES = re.compile(
+    rf"^(?:[ \t]*#.*|(?:[^\\=\n]++|\\.|={_STRING}(?=[, \n\r]|\Z)|.)*+)$", re.MULTILINE
+)
+_SERIES = re.compile(rf"((?:[^\\,]|\\.)++)((?:,{_KEY}=(?:[^\\,]|\\.)++)*+)")
+_TAG = re.compile(rf",({_KEY})=((?:[^\\,]|\\.)++)")
+_ESCAPE = re.compile(r"\\([,= ])")
+_BOOLEANS = {
+    **dict.fromkeys(("t", "T", "true", "True", "TRUE"), 1.0),
+    **dict.fromkeys(("f", "F", "false", "False", "FALSE"), 0.0),
+}
+_SHAPE = "a line looks like `pump,asset=pump-1 pressure=3.1,current=11.8 1777629600000000000`"
+
+
+@dataclass(frozen=True)
+class Naming:
+    asset_tag: str = "asset"
+    drop: Collection[str] = ()  # tags, and `measurement`
+
+    def names(self, head: str) -> tuple[str, str]:
+        """The asset, and what goes before each field's name."""
+        match = _SERIES.fullmatch(head)
+        if match is None:
+            raise ValueError(f"its tags cannot be read: {_SHAPE}")
+        tags = dict(_TAG.findall(match[2]))
+        asset = tags.pop(self.asset_tag, None)
+        # Commas and equals signs stay escaped, or two series could come to one name.
+        parts = [f"{key}={value}" for key, value in sorted(tags.items()) if key not in self.drop]
+        if "measurement" not in self.drop or not (asset or parts):
+            parts.insert(0, match[1])
+        series = ",".join(parts).replace("\\ ", " ")
+        if asset is None:
+            return series, ""
+        return _ESCAPE.sub(r"\1", asset), f"{series}." if series else ""
+
+
+@dataclass(slots=True)
+class _Group:
+    """Lines with the same fields."""
+
+    index: list[int] = field(default_factory=list)
+    heads: list[str] = field(default_factory=list)
+    stamps: list[str | None] = field(default_factory=list)
+    cells: list[str] = field(default_factory=list)
+
+
+def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
+    """A reading's index is its line's, counted from 0."""
+    if precision not in NANOSECONDS:
+        raise InvalidError(f"`precision` must be one of {', '.join(NANOSECONDS)}.", "precision")
+    # Bytes that are not UTF-8 then spoil only the names that hold them.
+    text = body.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").rstrip()
+    batch = Batch(text.count("\n") + 1)
+    plain = '"' not in text and "\\" not in text
+    groups: dict[tuple[str, ...], _Group] = {}
+    for index, line in enumerate(text.split("\n") if plain else _LINES.findall(text)):
+        if not (line := line.strip()) or line[0] == "#":
+            continue
+        try:
+            head, keys, cells, stamp = (plain and _split_plain(line)) or _split(line)
+        except ValueError as error:
+            batch.rejected[index] = f"{line!r:.80}: {error}."
+            continue
+        if (group := groups.get(keys)) is None:
+            group = groups[keys] = _Group()
+        group.index.append(index)
+        group.heads.append(head)
+        group.stamps.append(stamp)
+        group.cells += cells
+    for keys, group in groups.items():
+        if keys:
+            _add(batch, keys, group, NANOSECONDS[precision], naming)
+    return batch
+
+
+_Parts = tuple[str, tuple[str, ...], list[str], str | None]
+
+
+def _split(line: str) -> _Parts:
+    match = _LINE.fullmatch(line)
+    if match is None:
+        raise ValueError(_SHAPE)
+    fields = _FIELD.findall(match[2])
+    numbers = [(key, cell) for key, cell in fields if not (cell[0] == '"' == cell[-1] and cell[1:])]
+    metrics.SKIPPED_FIELDS.inc(len(fields) - len(numbers))
+    return match[1], tuple(key for key, _ in numbers), [cell for _, cell in numbers], match[7]
+
+
+def _split_plain(line: str) -> _Parts | None:
+    """A short cut for the usual line, with no escapes or strings. None leaves it to `_split`."""
+    parts = line.split(" ")
+    if len(parts) != 3:
+        return None
+    pieces = parts[1].replace("=", ",=,").split(",")
+    if len(pieces) % 3 or pieces[1::3].count("=") * 3 != len(pieces):
+        return None
+    return parts[0], tuple(pieces[::3]), pieces[2::3], parts[2]
+
+
+def _add(batch: Batch, keys: tuple[str, ...], group: _Group, unit: int, naming: Naming) -> None:
+    width = len(keys)
+    problems: dict[int, str] = {}
+    try:
+        values = np.fromiter(map(float, group.cells), np.float64, len(group.cells))
+    except ValueError:
+        values = np.array([_number(c, i // width, problems) for i, c in enumerate(group.cells)])
+    times = np.array([_time(stamp, unit, row, problems) for row, stamp in enumerate(group.stamps)])
+
+    names: dict[str, tuple[str, str]] = {}
+    for head in dict.fromkeys(group.heads):
+        try:
+            names[head] = naming.names(head)
+        except ValueError as error:
+            problems |= {row: str(error) for row, other in enumerate(group.heads) if other == head}
+    by_prefix: dict[str, list[int]] = {}
+    for row, head in enumerate(group.heads):
+        if row not in problems:
+            by_prefix.setdefault(names[head][1], []).append(row)
+
+    index = np.array(group.index)
+    for row, problem in problems.items():
+        batch.rejected[group.index[row]] = f"{group.heads[row]!r:.80}: {problem}."
+    for prefix, rows in by_prefix.items():
+        sensors = tuple(prefix + _ESCAPE.sub(r"\1", key) for key in keys)
+        which = np.array(rows)
+        if len(set(sensors)) < width or "" in keys:
+            batch.reject(index[which], "Each field needs a name, and one of its own.")
+        else:
+            assets = [names[group.heads[row]][0] for row in rows]
+            batch.add(assets, sensors, times[which], values.reshape(-1, width)[which], index[which])
+
+
+def _number(cell: str, row: int, problems: dict[int, str]) -> float:
+    try:
+        if cell[-1:] in ("i", "u"):
+            return float(int(cell[:-1]))
+        return _BOOLEANS[cell] if cell in _BOOLEANS else float(cell)
+    except (ValueError, OverflowError):
+        problems[row] = f"{cell!r:.40} is not a number, a boolean or a quoted string"
+        return np.nan
+
+
+def _time(stamp: str | None, unit: int, row: int, problems: dict[int, str]) -> int:
+    if stamp is None:
+        return NO_TIME
+    try:
+        if EARLIEST <= (micros := int(stamp) * unit // 1000) <= LATEST:
+            return micros
+    except ValueError:
+        pass
+    problems[row] = f"{stamp!r:.40} is not a time in the unit that `precision` gives"
+    return NO_TIME
