@@ -1,0 +1,164 @@
+"""Delivering the outbox. One replica at a time serves a destination, under a lease."""
+
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import sqlalchemy as sa
+
+from faultwatch.app import metrics
+from faultwatch.app.db.database import Database, Tx
+from faultwatch.app.db.tables import alarms as alarm_table
+from faultwatch.app.db.tables import destinations, outbox
+from faultwatch.app.notifications import channels
+from faultwatch.app.notifications.message import Message
+from faultwatch.app.schemas import Alarm
+from faultwatch.app.services import alarms
+from faultwatch.app.services.routine import Routine
+from faultwatch.app.times import SECOND
+
+log = logging.getLogger(__name__)
+
+LEASE = 30 * SECOND
+REPEAT = 30 * SECOND  # of active alarms, to Alertmanager
+LONGEST_BACK_OFF = 60 * SECOND
+_LOOK_AHEAD = 500
+
+
+class Courier:
+    def __init__(self, db: Database, site: str) -> None:
+        self._db = db
+        self._site = site
+        self._stopping = False
+        # A thread for each destination at work, so that a slow receiver delays no other.
+        self._pool = ThreadPoolExecutor(8, "courier")
+        self._serving: dict[int, Future[None]] = {}
+        self._routine = Routine("courier", self.step, 0.5)
+
+    def start(self) -> None:
+        self._routine.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._routine.stop()
+        self._pool.shutdown()
+
+    def step(self) -> None:
+        for finished in [key for key, future in self._serving.items() if future.done()]:
+            self._serving.pop(finished).result()
+        for destination_id in self.due():
+            if destination_id not in self._serving:
+                self._serving[destination_id] = self._pool.submit(self.serve, destination_id)
+
+    def due(self) -> list[int]:
+        with self._db.read() as tx:
+            mail = sa.exists().where(
+                outbox.c.destination_id == destinations.c.id, outbox.c.due <= tx.now
+            )
+            repeat = (destinations.c.kind == "alertmanager") & (
+                destinations.c.repeated <= tx.now - REPEAT
+            )
+            free = destinations.c.enabled & (destinations.c.lease_until <= tx.now)
+            return list(tx.conn.scalars(sa.select(destinations.c.id).where(free, mail | repeat)))
+
+    def serve(self, destination_id: int) -> None:
+        """Send this destination's next message, and the next, until none is due or one fails."""
+        this = destinations.update().where(destinations.c.id == destination_id)
+        while not self._stopping:
+            with self._db.write() as tx:
+                claim = this.where(destinations.c.lease_until <= tx.now).values(
+                    lease_until=tx.now + LEASE
+                )
+                destination = tx.conn.execute(claim.returning(destinations)).first()
+                if destination is None:
+                    return
+                row = _next(tx, destination_id)
+                message = self._message(row) if row else self._repetition(tx, destination)
+                if message is None:
+                    tx.conn.execute(this.values(lease_until=tx.now + SECOND // 4))
+                    return
+            error = _attempt(destination, message, tx.now)
+            with self._db.write() as tx:
+                tx.conn.execute(
+                    this.values(
+                        lease_until=tx.now + SECOND * bool(error), error=error and str(error)
+                    )
+                )
+                if row:
+                    _settle(tx, destination, row, error)
+            if error:
+                return
+
+    def _message(self, row: Any) -> Message:
+        return Message(row.message_id, row.event, row.created, row.alarms, self._site)
+
+    def _repetition(self, tx: Tx, destination: Any) -> Message | None:
+        if destination.kind != "alertmanager" or destination.repeated > tx.now - REPEAT:
+            return None
+        tx.conn.execute(
+            destinations.update().where(destinations.c.id == destination.id).values(repeated=tx.now)
+        )
+        query = alarms.QUERY.where(alarms.ACTIVE, ~alarm_table.c.quiet)
+        views = [alarms.view(row, tx.now) for row in tx.conn.execute(query)]
+        firing = [
+            Alarm.model_validate(v).model_dump(mode="json") for v in views if not v["shelved_until"]
+        ]
+        return Message("", "raised", tx.now, firing, self._site) if firing else None
+
+
+def _next(tx: Tx, destination_id: int) -> Any:
+    """The oldest message that is due, and that overtakes no earlier one about the same alarm."""
+    mine = sa.select(outbox).where(outbox.c.destination_id == destination_id).order_by(outbox.c.id)
+    waiting: set[int] = set()
+    for row in tx.conn.execute(mine.limit(_LOOK_AHEAD)).all():
+        about = {alarm["id"] for alarm in row.alarms}
+        if row.due <= tx.now and not about & waiting:
+            values: dict[str, Any] = {"attempts": row.attempts + 1}
+            if row.gather and not row.attempts:
+                values["alarms"] = _gather(tx, mine, row, waiting)
+            update = outbox.update().where(outbox.c.id == row.id).values(values)
+            return tx.conn.execute(update.returning(outbox)).one()
+        waiting |= about
+    return None
+
+
+def _gather(tx: Tx, mine: sa.Select[Any], first: Any, waiting: set[int]) -> list[dict[str, Any]]:
+    """Fold later messages about the same kind of silence into this one."""
+    found, folded = list(first.alarms), []
+    for row in tx.conn.execute(
+        mine.where(outbox.c.gather, outbox.c.id > first.id).limit(10_000)
+    ).all():
+        about = {alarm["id"] for alarm in row.alarms}
+        if row.event == first.event and not row.attempts and not about & waiting:
+            found += row.alarms
+            folded.append(row.id)
+        else:
+            waiting |= about
+    tx.conn.execute(outbox.delete().where(outbox.c.id.in_(folded)))
+    return found
+
+
+def _attempt(destination: Any, message: Message, now: int) -> channels.DeliveryError | None:
+    try:
+        channels.send(destination, message, now)
+    except channels.DeliveryError as error:
+        metrics.DELIVERIES.labels(destination.kind, "failed").inc()
+        log.warning(
+            "A notification failed", extra={"destination": destination.name, "cause": str(error)}
+        )
+        return error
+    metrics.DELIVERIES.labels(destination.kind, "delivered").inc()
+    return None
+
+
+def _settle(tx: Tx, destination: Any, row: Any, error: channels.DeliveryError | None) -> None:
+    if error is None:
+        tx.conn.execute(outbox.delete().where(outbox.c.id == row.id))
+    elif error.status == 410 and destination.kind == "webhook":  # the standard's way to unsubscribe
+        tx.conn.execute(
+            destinations.update().where(destinations.c.id == destination.id).values(enabled=False)
+        )
+        tx.conn.execute(outbox.delete().where(outbox.c.destination_id == destination.id))
+    else:
+        wait = min(2 ** min(row.attempts - 1, 20) * SECOND, LONGEST_BACK_OFF)
+        tx.conn.execute(outbox.update().where(outbox.c.id == row.id).values(due=tx.now + wait))

@@ -1,0 +1,63 @@
+"""What a notification says."""
+
+from dataclasses import dataclass
+from typing import Any
+
+_KINDS = {
+    "anomaly": "unusual behaviour",
+    "limit": "a limit is crossed",
+    "silent": "no readings",
+    "stuck": "a sensor is stuck",
+}
+_EVENTS = {"raised": "Alarm", "worsened": "Worse", "cleared": "Cleared", "test": "Test"}
+_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    event: str  # raised, worsened, cleared or test
+    created: int
+    alarms: list[dict[str, Any]]  # as GET /alarms gives them; several only for silence
+    site: str
+
+    def link(self, alarm: dict[str, Any]) -> str:
+        return f"{self.site}/ui/alarms/{alarm['id']}" if alarm["id"] else self.site
+
+    @property
+    def title(self) -> str:
+        if len(self.alarms) > 1:
+            what = "report again" if self.event == "cleared" else "have fallen silent"
+            return f"{_EVENTS[self.event]}: {len(self.alarms)} assets {what}"
+        return f"{_EVENTS[self.event]}: {headline(self.alarms[0])}"
+
+    @property
+    def text(self) -> str:
+        if len(self.alarms) == 1:
+            return f"{details(self.alarms[0])}\n{self.link(self.alarms[0])}"
+        lines = [f"{alarm['asset']}: {self.link(alarm)}" for alarm in self.alarms[:_LISTED]]
+        more = len(self.alarms) - _LISTED
+        return "\n".join(lines + [f"and {more} more: {self.site}"] * (more > 0))
+
+
+def headline(alarm: dict[str, Any]) -> str:
+    names = ", ".join(sensor["name"] for sensor in alarm["sensors"][:3])
+    return f"{alarm['asset']}: {_KINDS[alarm['kind']]}" + (f" ({names})" if names else "")
+
+
+def details(alarm: dict[str, Any]) -> str:
+    lines = [f"{alarm['asset']}, since {alarm['start'][:19].replace('T', ' ')} UTC."]
+    for sensor in alarm["sensors"][:3]:
+        line = sensor["name"]
+        if sensor["observed"] is not None:
+            line += f" reads {sensor['observed']:.4g}"
+        if sensor["expected"] is not None:
+            line += (
+                f", {'limit' if alarm['kind'] == 'limit' else 'expected'} {sensor['expected']:.4g}"
+            )
+        lines.append(line)
+    if alarm["resembles"]:
+        lines.append(f"It resembles the labelled fault: {alarm['resembles']}.")
+    if alarm["provisional"]:
+        lines.append("Provisional: the model is still learning this asset.")
+    return "\n".join(lines)
