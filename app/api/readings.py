@@ -1,0 +1,195 @@
+"""/readings"""
+
+from typing import Any
+
+import numpy as np
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import TypeAdapter, ValidationError
+
+from faultwatch.app import limits, schemas
+from faultwatch.app.api import downloads, intake
+from faultwatch.app.api.access import SECURITY, Admin, Caller, Viewer, authorise
+from faultwatch.app.api.parameters import AssetName, Format, From, Pages, To
+from faultwatch.app.api.problems import problem
+from faultwatch.app.db.database import to_json
+from faultwatch.app.errors import InvalidError, TooLargeError
+from faultwatch.app.inputs import json_readings
+from faultwatch.app.services import asset as assets
+from faultwatch.app.services import history
+from faultwatch.app.services.batch import Batch, Outcome
+from faultwatch.app.times import parse_range
+
+router = APIRouter(tags=["readings"])
+
+_BOOLEAN = TypeAdapter(bool)
+_FILE_TYPES = ("text/csv", "text/tab-separated-values", "application/vnd.openxmlformats")
+_READING = {
+    "type": "object",
+    "required": ["asset", "values"],
+    "additionalProperties": False,
+    "properties": {
+        "asset": {"type": "string", "minLength": 1, "maxLength": limits.NAME_LENGTH},
+        "time": {"type": ["string", "number", "null"], "description": "The server's, if left out."},
+        "values": {
+            "type": "object",
+            "minProperties": 1,
+            "additionalProperties": {"type": ["number", "boolean", "null"]},
+        },
+    },
+}
+_QUERY = {
+    "history": ("boolean", "A backfill, whose alarms notify nobody."),
+    "asset": ("string", "The asset of a file, or of readings that name none."),
+    "timezone": ("string", "For a file: the zone of times with no offset. By default the asset's."),
+    "day_first": ("boolean", "For a file: whether 01/02 is 1 February."),
+    "decimal": ("string", "For a file: `.` or `,`."),
+}
+# The route reads its own body and query: FastAPI's validation would cost more than the commit.
+_DOCUMENTATION = {
+    "security": SECURITY,
+    "parameters": [
+        {"name": name, "in": "query", "schema": {"type": kind}, "description": text}
+        for name, (kind, text) in _QUERY.items()
+    ],
+    "requestBody": {
+        "required": True,
+        "content": {
+            "application/json": {
+                "schema": {"anyOf": [_READING, {"type": "array", "items": _READING}]},
+                "example": {
+                    "asset": "pump-1",
+                    "time": "2026-05-01T10:00:00Z",
+                    "values": {"pressure": 3.1, "current": 11.8},
+                },
+            },
+            "text/csv": {
+                "schema": {"type": "string"},
+                "example": "time,pressure\n2026-05-01 10:00,3.1\n",
+            },
+        },
+    },
+}
+
+
+@router.post("/readings", response_model=schemas.Receipt, openapi_extra=_DOCUMENTATION)
+async def post_readings(request: Request) -> Response:
+    """Store and score one reading, a list, or an exported file. The answer comes after the commit."""
+    caller = await authorise(request, "ingest")
+    query = dict(request.query_params) if request.scope["query_string"] else {}
+    body = await intake.read_body(request)
+    extra: dict[str, Any] = {}
+    if request.headers.get("content-type", "").lower().startswith(_FILE_TYPES):
+        source = "csv"
+        batch, extra["notes"] = await run_in_threadpool(_read_file, caller, body, query)
+    else:
+        source, zones = "json", caller.runtime.timezone
+        batch = await intake.parse(
+            body,
+            lambda body: json_readings.to_batch(
+                json_readings.load(body), zones, query.get("asset")
+            ),
+        )
+    batch.history = bool(_flag(query, "history"))
+    intake.keep_permitted(caller, batch)
+    return _receipt(await caller.runtime.writer.write(batch, source), extra)
+
+
+@router.get("/readings", response_model=schemas.Page[schemas.Reading], responses=downloads.DECLARED)
+def get_readings(
+    request: Request,
+    caller: Viewer,
+    asset: AssetName,
+    paging: Pages,
+    start: From = None,
+    end: To = None,
+    filled: bool = False,
+    format: Format = None,
+) -> Response:
+    """Oldest first. `filled` adds nearest-neighbour estimates for sensors that a reading predates."""
+    with caller.read() as tx:
+        found = assets.load(tx, asset)
+        span = parse_range(start, end, found.settings.timezone)
+        if downloads.wanted(request, format):
+            return downloads.readings(caller.runtime.db, found, *span)
+        page = history.listing(tx, found, *span, paging, filled)
+    return Response(to_json(page), media_type="application/json")
+
+
+@router.delete("/readings", response_model=schemas.Deleted)
+def delete_readings(caller: Admin, asset: AssetName, start: From = None, end: To = None) -> Any:
+    """Undo a wrong import. Alarms that began in the range go too."""
+    if start is None and end is None:
+        raise InvalidError("Give `from` or `to`. To remove everything, delete the asset.", "from")
+    span = parse_range(start, end, caller.runtime.timezone(asset))
+    with caller.write() as tx:
+        return {"deleted": history.delete(tx, asset, *span)}
+
+
+def _receipt(outcome: Outcome, extra: dict[str, Any]) -> Response:
+    rejected = [{"index": i, "reason": reason} for i, reason in sorted(outcome.rejected.items())]
+    if rejected and len(rejected) == len(outcome.status):
+        return problem(
+            422, f"No reading was stored. {rejected[0]['reason']}", "body", rejected=rejected
+        )
+    results = history.results(outcome.scores, outcome.models)
+    for index in outcome.rejected:
+        results[index] = None
+    receipt = {**outcome.counts(), "rejected": rejected, "results": results, **extra}
+    return Response(to_json(receipt), media_type="application/json")
+
+
+def _flag(query: dict[str, str], name: str) -> bool | None:
+    try:
+        return _BOOLEAN.validate_python(query[name]) if name in query else None
+    except ValidationError:
+        raise InvalidError(f"`{name}` must be true or false.", name) from None
+
+
+def _read_file(caller: Caller, body: bytes, query: dict[str, str]) -> tuple[Batch, list[str]]:
+    from faultwatch.app.inputs.files import FileOptions, read_file  # slow to import, seldom needed
+
+    asset = query.get("asset")
+    if asset is None or limits.name_problem(asset):
+        raise InvalidError(
+            "A file needs the name of its asset: POST /readings?asset=NAME.", "asset"
+        )
+    options = FileOptions(
+        timezone=query.get("timezone") or caller.runtime.timezone(asset),
+        day_first=_flag(query, "day_first"),
+        decimal=query.get("decimal"),
+        max_sensors=limits.SENSORS_AN_ASSET,
+        max_unpacked=limits.BODY_BYTES,
+    )
+    try:
+        with read_file(body, options) as table:
+            if table.readings * len(table.sensors) > limits.CELLS_A_REQUEST:
+                raise TooLargeError(
+                    "That file is too large for one request: use `faultwatch import`."
+                )
+            # Rows that cannot be stored come after the readings, which are in time order.
+            batch = Batch(table.readings + len(table.problems))
+            for chunk in table.chunks(max(table.readings, 1)):
+                count, start = len(chunk.times), sum(len(series.times) for series in batch.series)
+                batch.add(
+                    [asset] * count,
+                    tuple(table.sensors),
+                    chunk.times,
+                    chunk.values,
+                    start + np.arange(count),
+                )
+            batch.rejected |= dict(enumerate(table.problems, table.readings))
+            return batch, table.notes + [f"{table.lost} rows could not be stored."] * bool(
+                table.lost
+            )
+    except InvalidError as error:
+        cures = {"--day-first": "?day_first=true", "--month-first": "?day_first=false"}
+        cures |= {"--timezone": "?timezone=", "--decimal": "?decimal="}
+        hints = [
+            f"{option} is {parameter}"
+            for option, parameter in cures.items()
+            if option in str(error)
+        ]
+        raise InvalidError(
+            f"{error}" + f" Here, {', and '.join(hints)}" * bool(hints), "body"
+        ) from None

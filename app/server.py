@@ -1,0 +1,105 @@
+"""Putting the service together, and serving it."""
+
+import asyncio
+import gc
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from pydantic import SecretStr
+from threadpoolctl import threadpool_limits
+
+from faultwatch.app import dashboard
+from faultwatch.app.api import alarms, assets, destinations, influx, probes, problems, readings
+from faultwatch.app.api.guard import Guard
+from faultwatch.app.db.database import Database
+from faultwatch.app.db.schema import migrate
+from faultwatch.app.errors import InvalidError
+from faultwatch.app.notifications.courier import Courier
+from faultwatch.app.services.runtime import Runtime
+from faultwatch.app.settings import Settings
+
+
+def create_app(runtime: Runtime) -> FastAPI:
+    settings = runtime.settings
+    runtime.parts.append(Courier(runtime.db, settings.url))
+    if settings.mqtt_url:
+        from faultwatch.app.inputs.mqtt import Subscriber
+
+        runtime.parts.append(Subscriber(runtime))
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        running = runtime.run()
+        yield
+        await asyncio.to_thread(running.close)
+
+    app = FastAPIOffline(
+        title="Faultwatch",
+        summary="Readings in, alarms out.",
+        version=version("faultwatch"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        swagger_ui_parameters={"validatorUrl": None},
+        responses=problems.DECLARED,
+    )
+    app.state.runtime = runtime
+    # Routes are tried in order, so those that take readings come first.
+    for module in (readings, influx, alarms, assets, destinations, probes):
+        app.include_router(module.router)
+    dashboard.install(app)
+    problems.install(app)
+    app.add_middleware(Guard)
+    return app
+
+
+class Service:
+    """Everything that can fail at start-up has done so once this is made."""
+
+    def __init__(self, settings: Settings, link_token: str | None = None) -> None:
+        """`link_token` is the demo's: an administrator's token that also signs in from a link."""
+        self._socket = _listen(settings.host, settings.port)
+        settings.port = self._socket.getsockname()[1]
+        if link_token:
+            settings.admin_token = SecretStr(link_token)
+        self.settings = settings
+        self.db = Database(settings.database)
+        migrate(self.db)
+        app = create_app(Runtime(self.db, settings))
+        app.state.sign_in_links = bool(link_token)
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            ws="none",
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=20,
+        )
+        self._server = uvicorn.Server(config)
+
+    def run(self) -> None:
+        # Our matrices are small: BLAS's own threads would only fight the server's for the cores.
+        threadpool_limits(1)
+        # Parsing a list makes thousands of short-lived objects, none of them in cycles.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 20)
+        self._server.run([self._socket])
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InvalidError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port."
+        ) from None
