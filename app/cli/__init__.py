@@ -1,0 +1,36 @@
+"""The `faultwatch` command. Each subcommand imports what it needs as it runs, so --help is quick."""
+
+from typing import Any
+
+import click
+
+from faultwatch.app.cli import administration, files, serving
+from faultwatch.app.errors import FaultwatchError
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FaultwatchError as error:
+            cause = f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ else ""
+            raise click.ClickException(f"{error}{cause}") from None
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="faultwatch")
+def main() -> None:
+    """Sensor readings in, alarms out."""
+
+
+for _command in (
+    serving.serve,
+    serving.demo,
+    files.import_file,
+    files.backtest,
+    files.baseline,
+    administration.token,
+    administration.notify,
+    administration.backup,
+):
+    main.add_command(_command)

@@ -1,0 +1,193 @@
+"""`import`, `backtest` and `baseline`"""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from faultwatch.app.cli import options
+
+if TYPE_CHECKING:
+    from faultwatch.app.importer import Report
+    from faultwatch.app.inputs.files import Table
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@contextmanager
+def _opened(file: Path, timezone: str | None, **reading: Any) -> Iterator["Table"]:
+    from faultwatch.app import limits
+    from faultwatch.app.errors import InvalidError
+    from faultwatch.app.inputs.files import FileOptions, read_file
+    from faultwatch.app.times import format_time
+
+    chosen = FileOptions(timezone or "UTC", max_sensors=limits.SENSORS_AN_ASSET, **reading)
+    with read_file(file, chosen) as table:
+        for name in table.sensors:
+            if problem := limits.name_problem(name):
+                raise InvalidError(
+                    f"The column name {name!r:.60} {problem}. Rename it, or --exclude it."
+                )
+        click.echo(f"{table.readings:,} readings from {table.rows:,} rows")
+        click.echo(f"First: {format_time(table.first)}\nLast:  {format_time(table.last)}")
+        click.echo(f"Sensors ({len(table.sensors)}): {'; '.join(table.sensors)}")
+        for note in table.notes:
+            click.echo(f"Note: {note}")
+        if table.lost:
+            click.echo(f"{table.lost:,} rows cannot be stored. The first:", err=True)
+            click.echo("\n".join(f"  {problem}" for problem in table.problems), err=True)
+        yield table
+
+
+@contextmanager
+def _progress(total: int, text: str) -> Iterator[Callable[[int], object]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(text, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+@click.command("import")
+@click.argument("file", type=_FILE)
+@click.option("--asset", required=True, metavar="NAME")
+@click.option("--healthy", is_flag=True, help="Make this file the baseline, and monitor at once.")
+@click.option("--dry-run", is_flag=True, help="Show how the file is read, and send nothing.")
+@options.reading_a_file
+@options.service
+def import_file(
+    file: Path,
+    asset: str,
+    healthy: bool,
+    dry_run: bool,
+    timezone: str | None,
+    url: str,
+    token: str | None,
+    **reading: Any,
+) -> None:
+    """Send an exported CSV, TSV or xlsx file to a running service."""
+    from faultwatch.app import importer
+    from faultwatch.app.client import Client
+    from faultwatch.app.errors import FaultwatchError
+
+    client = Client(url, token)
+    try:
+        known = importer.look_up(client, asset)[0] if token or not dry_run else None
+    except FaultwatchError:
+        if not dry_run:
+            raise
+        known = None
+    with _opened(file, timezone or (known and known["timezone"]) or None, **reading) as table:
+        if not dry_run:
+            with _progress(table.readings, "Importing") as advance:
+                report = importer.send(client, table, asset, healthy, advance)
+            _summarise(report, table, asset)
+        if not dry_run and (lost := table.lost + report.counts["rejected"]):
+            raise click.ClickException(f"{lost:,} rows were not stored.")
+
+
+def _summarise(report: "Report", table: "Table", asset: str) -> None:
+    from faultwatch.app.times import format_time
+
+    counts = report.counts
+    click.echo(
+        f"Stored {counts['accepted']:,} readings; {counts['duplicates']:,} were there already; "
+        f"{counts['replaced']:,} replaced other values."
+        + f" Added {counts['labels']} fault labels."
+        * bool(counts["labels"])
+    )
+    for problem in report.problems:
+        click.echo(f"  Rejected {problem}", err=True)
+    if report.asset is None:
+        return
+    click.echo(
+        f"{asset} is {report.asset['phase'].replace('_', ' ')}. {report.asset['waiting_for']}"
+    )
+    if report.model is None:
+        return
+    ranges = report.model["baseline"]
+    click.echo(
+        "The baseline covers "
+        + ", and ".join(f"{r['from'][:19]}Z to {r['to'][:19]}Z" for r in ranges)
+        + "."
+    )
+    first, last = format_time(table.first), format_time(table.last)
+    if report.model["reason"].endswith("pinned") and ranges == [{"from": first, "to": last}]:
+        return click.echo("That is the whole file, so none of it is flagged.")
+    if counts["scored"]:
+        share = counts["flagged"] / counts["scored"]
+        click.echo(
+            f"{counts['flagged']:,} of the file's {counts['scored']:,} scored readings are flagged ({share:.1%})."
+        )
+    wider = f"--from {min(first, ranges[0]['from'])} --to {max(last, ranges[-1]['to'])}"
+    click.echo(
+        f"If the whole file is healthy, widen the baseline:\n  faultwatch baseline --asset {shlex.quote(asset)} {wider}"
+    )
+
+
+@click.command()
+@click.option("--asset", required=True, metavar="NAME")
+@click.option("--from", "start", required=True, metavar="TIME")
+@click.option("--to", "end", required=True, metavar="TIME")
+@options.service
+def baseline(asset: str, start: str, end: str, url: str, token: str | None) -> None:
+    """Make a range of an asset's readings its baseline, and monitor from there."""
+    from faultwatch.app.client import Client, path
+
+    model = Client(url, token)("POST", path("assets", asset, "models"), {"from": start, "to": end})
+    click.echo(f"Model {model['version']} is active, fitted to {model['readings']:,} readings.")
+
+
+@click.command()
+@click.argument("file", type=_FILE)
+@click.option(
+    "--train-rows",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Take the first N readings as the baseline.",
+)
+@click.option(
+    "--operator", is_flag=True, help="Simulate an operator who labels alarms from --labels."
+)
+@click.option(
+    "--false-alarm-rate", type=click.FloatRange(1e-6, 0.5), default=0.001, show_default=True
+)
+@click.option("--out", type=_OUTPUT, metavar="CSV", help="Write time,score,outlier,alarm.")
+@click.option("--plot", type=_OUTPUT, metavar="HTML", help="Draw the sensors, score and alarms.")
+@options.reading_a_file
+def backtest(
+    file: Path,
+    train_rows: int | None,
+    operator: bool,
+    false_alarm_rate: float,
+    out: Path | None,
+    plot: Path | None,
+    **reading: Any,
+) -> None:
+    """Replay a file through the service's own logic, with no server."""
+    from faultwatch.app import backtest as replaying
+    from faultwatch.app import backtest_report as report
+    from faultwatch.app.schemas import AssetSettings
+
+    if operator and not reading["labels"]:
+        raise click.UsageError("--operator needs --labels COLUMN, to know which alarms are faults.")
+    for target in filter(None, (out, plot)):
+        if not target.parent.is_dir() or target.resolve() == file.resolve():
+            raise click.UsageError(
+                f"Cannot write {target}: its folder is missing, or it is the input."
+            )
+    with _opened(file, untimed=True, **reading) as table:
+        with _progress(table.readings, "Replaying") as advance:
+            settings = AssetSettings(false_alarm_rate=false_alarm_rate)
+            result = replaying.run(table, train_rows, operator, settings, advance)
+        click.echo("\n" + "\n".join(report.summary(result)))
+        if out:
+            report.write_csv(result, out)
+        if plot:
+            report.write_plot(result, table, plot)
