@@ -1,0 +1,95 @@
+"""A simulated pump, and a thin client that reads like the story of a test."""
+
+import time
+from urllib.parse import quote
+
+import numpy as np
+
+START = 1_777_629_600  # 2026-05-01T10:00:00Z
+
+
+class Pump:
+    """Correlated sensors, one reading a second. Keywords shift a sensor by standard deviations."""
+
+    def __init__(self, name="pump", seed=0, sensors=("flow", "pressure", "current"), start=START, step=1):
+        self.name, self.sensors, self.time, self.step = name, list(sensors), start, step
+        self.random = np.random.default_rng(seed)
+
+    def readings(self, count, **shifts):
+        shared = self.random.standard_normal((count, 1))
+        values = 0.6 * shared + 0.8 * self.random.standard_normal((count, len(self.sensors)))
+        values += [10 * (i + 1) + shifts.get(name, 0) for i, name in enumerate(self.sensors)]
+        times = [self.time + i * self.step for i in range(count)]
+        self.time += count * self.step
+        return [
+            {"asset": self.name, "time": time, "values": dict(zip(self.sensors, row, strict=True))}
+            for time, row in zip(times, values.tolist(), strict=True)
+        ]
+
+
+class Api:
+    def __init__(self, http, train=lambda asset: time.sleep(0.03)):
+        self.http, self._train = http, train
+
+    def call(self, method, path, body=None, status=None, **params):
+        response = self.http.request(method, path, json=body, params=params)
+        assert response.status_code == status if status else response.is_success, response.text
+        return response.json() if response.content else None
+
+    def get(self, path, **params):
+        return self.call("GET", path, **params)
+
+    def post(self, path, body=None, **params):
+        return self.call("POST", path, body, **params)
+
+    def send(self, readings, **params):
+        return self.post("/readings", readings, **params)
+
+    def flags(self, readings):
+        return np.array([result["outlier"] for result in self.send(readings)["results"]])
+
+    def asset(self, name="pump"):
+        return self.get(f"/assets/{quote(name, safe='')}")
+
+    def settle(self, name="pump"):
+        """The asset, once training has ended."""
+        deadline = time.monotonic() + 120
+        while (asset := self.asset(name))["training"]:
+            assert time.monotonic() < deadline, asset
+            self._train(name)
+        return asset
+
+    def stream(self, readings):
+        """Send in order, pausing for training wherever a refit can fall due."""
+        name, results = readings[0]["asset"], self.send(readings[:1])["results"]
+        while len(results) < len(readings):
+            room = self.settle(name)["next_check"] or len(readings)
+            results += self.send(readings[len(results) : len(results) + room])["results"]
+        self.settle(name)
+        return results
+
+    def baseline(self, pump, count=1000):
+        self.send(pump.readings(count), history=True)
+        return self.pin(pump)
+
+    def pin(self, pump):
+        model = self.post(f"/assets/{quote(pump.name, safe='')}/models", {"to": pump.time - pump.step})
+        self.settle(pump.name)
+        return model
+
+    def alarms(self, **params):
+        return self.get("/alarms", **params)["items"]
+
+    def label(self, name="pump", **label):
+        answer = self.post("/labels", label, status=201)
+        self.settle(name)
+        return answer
+
+    def stored(self, asset="pump", **params):
+        items, cursor = [], {}
+        while True:
+            page = self.get("/readings", asset=asset, limit=10_000, **params, **cursor)
+            items += page["items"]
+            if page["next"] is None:
+                return items
+            cursor = {"cursor": page["next"]}
