@@ -26,11 +26,12 @@ def fit_fault(
     views: list[View],
     judged: int,
     healthy: Array,
+    vouched: Array,
     faulty: Array,
     rate: float,
     random: np.random.Generator,
 ) -> Fault | None:
-    """The model of one fault, from the features of healthy and of faulty rows.
+    """The model of one fault, from the features of healthy, labelled normal and faulty rows.
 
     It is learnt in the view where it stands out most; in a tie, the quicker one. Returns None
     if the fault predates all of the `judged` sensors, as it then says nothing about them.
@@ -41,15 +42,23 @@ def fit_fault(
         if view.steady or not known[-judged:].any():
             continue
         inputs, metric = view.inputs[known], view.metric.subset(known)
-        good, bad = healthy[:, inputs], faulty[:, inputs]
-        good, bad = (metric.whiten(rows[np.isfinite(rows).all(axis=1)]) for rows in (good, bad))
+        good, cleared, bad = (
+            metric.whiten(rows[np.isfinite(rows).all(axis=1)])
+            for rows in (healthy[:, inputs], vouched[:, inputs], faulty[:, inputs])
+        )
         if len(good) < 3 or not len(bad):
             continue
         bad *= FARTHEST / np.maximum(np.linalg.norm(bad, axis=1, keepdims=True), FARTHEST)
-        fault = Fault(
-            name, number, inputs, metric, *_average(good, bad, random), 0.0, bad.mean(axis=0)
+        taught = np.vstack(
+            [good[thin(good, HEALTHY_SAMPLE, random)], cleared[thin(cleared, 24, random)]]
         )
-        fault = _calibrated(fault, good, rate, random)
+        references, widths, weights = _average(
+            taught, bad[thin(bad, MOST_REFERENCES, random)], random
+        )
+        fault = Fault(
+            name, number, inputs, metric, references, widths, weights, 0.0, bad.mean(axis=0)
+        )
+        fault = _calibrated(fault, good, cleared, rate, random)
         caught = float(np.clip(fault.scores(bad), 0, 1.5).mean())
         if caught > most_caught + 0.05:
             best, most_caught = fault, caught
@@ -58,7 +67,6 @@ def fit_fault(
 
 def _average(good: Array, bad: Array, random: np.random.Generator) -> tuple[Array, Array, Array]:
     """GRKneg models of several widths on the same references, signed to rise towards the fault."""
-    good, bad = good[thin(good, HEALTHY_SAMPLE, random)], bad[thin(bad, MOST_REFERENCES, random)]
     references = draw_references(good, bad, 7, np.random.RandomState(random.integers(2**32)))
     widths = np.sqrt(
         np.array(WIDTHS) * max(mean_squared_distance(np.vstack([references, good])), 1)
@@ -70,11 +78,14 @@ def _average(good: Array, bad: Array, random: np.random.Generator) -> tuple[Arra
     return references, widths, weights
 
 
-def _calibrated(fault: Fault, good: Array, rate: float, random: np.random.Generator) -> Fault:
+def _calibrated(
+    fault: Fault, good: Array, cleared: Array, rate: float, random: np.random.Generator
+) -> Fault:
     """Scales the scores so that healthy rows give about 0, and a share `rate` of them over 1.
 
     The threshold also holds for rows as spread as the metric allows, so that a fault's model
-    is no less humble about wandering sensors than the view that it was learnt in.
+    is no less humble about wandering sensors than the view that it was learnt in. And it
+    passes the `cleared` rows, which an operator labelled normal, however few they are.
     """
     scores = fault.scores(good)
     imagined = fault.scores(random.standard_normal((1000, good.shape[1])))
@@ -82,6 +93,7 @@ def _calibrated(fault: Fault, good: Array, rate: float, random: np.random.Genera
     reach = max(
         MARGIN * upper_quantile(scores - usual, rate, span=8),
         upper_quantile(imagined - usual, rate),
+        1.3 * float(np.quantile(fault.scores(cleared) - usual, 0.99)) if len(cleared) else 0,
         0.5,  # for a fault that looks exactly like health
     )
     return replace(fault, weights=fault.weights / reach, bias=-usual / reach)

@@ -148,9 +148,12 @@ def _fit_faults(
 ) -> list[Fault]:
     history = baseline.history
     healthy = baseline.sample(baseline.rows, min(4000, 200_000 // len(baseline.judged)), random)
+    vouched = baseline.sample(baseline.rows[baseline.vouched], 1000, random)
     each, judged = rate / len(history.faults), len(baseline.judged)
     faults = [
-        fit_fault(name, views, judged, healthy, baseline.sample(rows, 400, random), each, random)
+        fit_fault(
+            name, views, judged, healthy, vouched, baseline.sample(rows, 400, random), each, random
+        )
         for name, rows in history.faults.items()
     ]
     if history.balanced:
