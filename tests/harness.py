@@ -56,19 +56,28 @@ def listening(port):
 
 def environment(**settings):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("FAULTWATCH_")}
-    return inherited | {f"FAULTWATCH_{k.upper()}": str(v) for k, v in settings.items() if v is not None}
+    return inherited | {
+        f"FAULTWATCH_{k.upper()}": str(v) for k, v in settings.items() if v is not None
+    }
 
 
 def command(*arguments, **settings):
     run = [*FAULTWATCH, *map(str, arguments)]
-    return subprocess.run(run, env=environment(**settings), capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        run, env=environment(**settings), capture_output=True, text=True, timeout=300
+    )
 
 
 class Program:
     """A server process on loopback that can be stopped, killed and started again."""
 
     def __init__(self, arguments, port, log, **popen):
-        self.arguments, self.port, self.log, self.popen = list(map(str, arguments)), port, log, popen
+        self.arguments, self.port, self.log, self.popen = (
+            list(map(str, arguments)),
+            port,
+            log,
+            popen,
+        )
         self.url = f"http://127.0.0.1:{port}"
         self.process = None
 
@@ -113,8 +122,18 @@ class Server(Program):
         self.database = str(database or folder / "faultwatch.db")
         self.settings = {"admin_token": TOKEN, "database": self.database, **settings}
         log = folder / f"server-{port}.log"
-        super().__init__([*program, "serve", "--port", port], port, log, env=environment(**self.settings), cwd=folder)
-        self.api = Api(httpx.Client(base_url=self.url, headers={"authorization": f"Bearer {TOKEN}"}, timeout=120))
+        super().__init__(
+            [*program, "serve", "--port", port],
+            port,
+            log,
+            env=environment(**self.settings),
+            cwd=folder,
+        )
+        self.api = Api(
+            httpx.Client(
+                base_url=self.url, headers={"authorization": f"Bearer {TOKEN}"}, timeout=120
+            )
+        )
 
     def ready(self):
         return self.api.http.get("/health").is_success
@@ -130,13 +149,26 @@ class Postgres(Program):
     def __init__(self, *options):
         initdb, port = require("initdb"), free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="faultwatch-pg-"))
-        user = {"user": "postgres"} if os.name == "posix" and os.geteuid() == 0 else {}  # it refuses root
+        user = (
+            {"user": "postgres"} if os.name == "posix" and os.geteuid() == 0 else {}
+        )  # it refuses root
         if user:
             shutil.chown(self.folder, "postgres")
         data = self.folder / "data"
         setup = [initdb, "-D", data, "-U", "faultwatch", "-A", "trust", "-E", "UTF8", "--no-sync"]
         subprocess.run(setup, check=True, capture_output=True, cwd=self.folder, **user)
-        run = [Path(initdb).with_name("postgres"), "-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", *options]
+        run = [
+            Path(initdb).with_name("postgres"),
+            "-D",
+            data,
+            "-h",
+            "127.0.0.1",
+            "-p",
+            port,
+            "-k",
+            "",
+            *options,
+        ]
         super().__init__(run, port, self.folder / "log", cwd=self.folder, **user)
 
     def address(self, name="postgres"):

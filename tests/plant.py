@@ -11,7 +11,9 @@ START = 1_777_629_600  # 2026-05-01T10:00:00Z
 class Pump:
     """Correlated sensors, one reading a second. Keywords shift a sensor by standard deviations."""
 
-    def __init__(self, name="pump", seed=0, sensors=("flow", "pressure", "current"), start=START, step=1):
+    def __init__(
+        self, name="pump", seed=0, sensors=("flow", "pressure", "current"), start=START, step=1
+    ):
         self.name, self.sensors, self.time, self.step = name, list(sensors), start, step
         self.random = np.random.default_rng(seed)
 
@@ -28,8 +30,8 @@ class Pump:
 
 
 class Api:
-    def __init__(self, http, train=lambda asset: time.sleep(0.03)):
-        self.http, self._train = http, train
+    def __init__(self, http):
+        self.http = http
 
     def call(self, method, path, body=None, status=None, **params):
         response = self.http.request(method, path, json=body, params=params)
@@ -56,7 +58,7 @@ class Api:
         deadline = time.monotonic() + 120
         while (asset := self.asset(name))["training"]:
             assert time.monotonic() < deadline, asset
-            self._train(name)
+            time.sleep(0.03)
         return asset
 
     def stream(self, readings):
@@ -73,16 +75,18 @@ class Api:
         return self.pin(pump)
 
     def pin(self, pump):
-        model = self.post(f"/assets/{quote(pump.name, safe='')}/models", {"to": pump.time - pump.step})
+        model = self.post(
+            f"/assets/{quote(pump.name, safe='')}/models", {"to": pump.time - pump.step}
+        )
         self.settle(pump.name)
         return model
 
     def alarms(self, **params):
         return self.get("/alarms", **params)["items"]
 
-    def label(self, name="pump", **label):
+    def label(self, **label):
         answer = self.post("/labels", label, status=201)
-        self.settle(name)
+        self.settle(answer["asset"])
         return answer
 
     def stored(self, asset="pump", **params):

@@ -7,7 +7,7 @@ from enum import Enum
 from faultwatch.app.db.rows import Floats
 from faultwatch.app.times import Times
 
-# A score this high raises an alarm at once.
+# A leap from normal to a score this high raises an alarm at once, whatever the on-delay.
 GROSS = 4.0
 # With no on-delay set, outliers raise an alarm when their squared scores add up to a gross one's.
 # A marginal excursion must then last for about 15 readings, and one at twice the threshold for 4.
@@ -72,9 +72,9 @@ class Tracker:
                 if score <= 1:
                     continue
                 episode = self.episode = Episode(time, level=score)
-            episode.score = score
+            leap, episode.score = score - max(episode.score, 1), score
             if score > 1:
-                if event := _count_outlier(episode, time, score, on_delay):
+                if event := _count_outlier(episode, time, leap, on_delay):
                     yield event, row, episode
             elif score > DEADBAND and episode.raised:
                 episode.calm, episode.calm_since = 0, time
@@ -84,7 +84,8 @@ class Tracker:
                     yield Event.CLEAR, row, episode
 
 
-def _count_outlier(episode: Episode, time: int, score: float, on_delay: int | None) -> Event | None:
+def _count_outlier(episode: Episode, time: int, leap: float, on_delay: int | None) -> Event | None:
+    score = episode.score
     episode.last = episode.calm_since = time
     episode.calm = 0
     episode.outliers += 1
@@ -99,7 +100,7 @@ def _count_outlier(episode: Episode, time: int, score: float, on_delay: int | No
         lasted = (
             episode.evidence >= EVIDENCE if on_delay is None else time - episode.start >= on_delay
         )
-        if not (lasted or score >= GROSS):
+        if not (lasted or leap >= GROSS - 1):
             return None
         episode.raised, event = True, Event.RAISE
     episode.next_review = episode.outliers + min(max(REVIEW_READINGS, episode.outliers // 4), 48)

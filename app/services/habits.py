@@ -14,6 +14,7 @@ from faultwatch.app.db.summaries import Summaries
 from faultwatch.app.times import SECOND
 
 HOLD_INTERVALS = 5
+FEWEST_GAPS = 8
 # A sensor that has held one value for longer than this, or mostly repeats itself, is never stuck.
 LONGEST_RUN = 24
 RUN_SAMPLES = 100
@@ -24,7 +25,7 @@ class Habits:
     """By slot, apart from `interval`. Durations are in microseconds."""
 
     interval: float  # between the asset's readings
-    max_age: Floats
+    max_age: Floats  # NaN for a name seen too seldom to have habits
     longest_run: Floats  # of equal samples; NaN where the sensor cannot be told stuck
     low: Floats  # what is plausible
     high: Floats
@@ -42,22 +43,23 @@ def measure(stretches: Sequence[Rows], blocks: Summaries) -> Habits:
         present = ~np.isnan(every.values[:, slot])
         values = every.values[present, slot]
         gaps = np.diff(every.times[present])[np.diff(stretch[present]) == 0]
-        habits.max_age[slot] = _max_age(gaps, blocks.final_times[:, slot], interval)
+        habits.max_age[slot] = _max_age(gaps, blocks.final_times[:, slot])
         if len(values) >= RUN_SAMPLES:
             moves = np.flatnonzero(values[1:] != values[:-1])
             longest = np.diff(moves, prepend=-1, append=len(values) - 1).max()
             if longest <= LONGEST_RUN and len(moves) > len(values) / 2:
-                margin = values.max() / 4 - values.min() / 4
+                low, high = np.quantile(np.clip(values, -1e300, 1e300), [0.001, 0.999])
+                margin = (high - low) / 4
                 habits.longest_run[slot] = longest
-                habits.low[slot], habits.high[slot] = values.min() - margin, values.max() + margin
+                habits.low[slot], habits.high[slot] = low - margin, high + margin
     return habits
 
 
-def _max_age(gaps: np.ndarray, block_times: Floats, interval: float) -> float:
-    if len(gaps) < 3:  # so slow that a stretch seldom holds it twice
+def _max_age(gaps: np.ndarray, block_times: Floats) -> float:
+    if len(gaps) < FEWEST_GAPS:  # perhaps so slow that a stretch seldom holds it twice
         gaps = np.append(gaps, np.diff(block_times[~np.isnan(block_times)]))
-    if not len(gaps):
-        return HOLD_INTERVALS * interval
+    if len(gaps) < FEWEST_GAPS:
+        return np.nan
     median, upper, rare = np.quantile(gaps, [0.5, 0.75, 0.99])
     # The second term is for sensors that report only on a change, and so at uneven intervals.
     return float(max(HOLD_INTERVALS * median, min(3 * rare, 15 * upper)))

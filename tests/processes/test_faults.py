@@ -1,0 +1,201 @@
+"""Nothing that was acknowledged is lost, whatever breaks."""
+
+import random
+import resource
+import shutil
+import signal
+import socket
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import psycopg
+import pytest
+
+from faultwatch.app import limits
+from tests.harness import TOKEN, Postgres, Server, eventually
+from tests.plant import Pump
+
+
+@contextmanager
+def load(server, pumps):
+    """Send readings and labels until the block ends. Yields what was acknowledged."""
+    readings, labels, stop = {pump.name: [] for pump in pumps}, [], threading.Event()
+
+    def send(pump):
+        batch = pump.readings(20)
+        while not stop.wait(0.02):
+            with suppress(httpx.TransportError):  # and the same batch goes again
+                if not server.api.http.post("/readings", json=batch).is_success:
+                    continue
+                readings[pump.name] += batch
+                done, batch = batch[0]["time"], pump.readings(20)
+                if len(readings[pump.name]) % 300 == 0:
+                    label = {"asset": pump.name, "start": done, "end": done, "kind": "ignore"}
+                    if (answer := server.api.http.post("/labels", json=label)).is_success:
+                        labels.append(answer.json()["id"])
+
+    with ThreadPoolExecutor(len(pumps)) as pool:
+        senders = [pool.submit(send, pump) for pump in pumps]
+        try:
+            yield readings, labels
+        finally:
+            stop.set()
+        for sender in senders:
+            sender.result()
+
+
+def assert_kept(api, readings):
+    for name, sent in readings.items():
+        stored = api.stored(name)
+        assert [item["values"] for item in stored[: len(sent)]] == [
+            reading["values"] for reading in sent
+        ]
+        assert 0 < len(sent) <= len(stored) == api.asset(name)["readings"] <= len(sent) + 20
+
+
+def assert_unavailable(server, pump):
+    refused = server.api.http.post("/readings", json=pump.readings(3000))
+    assert (refused.status_code, "retry-after" in refused.headers) == (503, True)
+    assert server.api.http.get("/ready").status_code == 503
+    assert server.api.http.get("/health").is_success
+
+
+def assert_recovers(server, pump):
+    eventually(lambda: server.api.http.get("/ready").is_success)
+    before = server.api.asset()["readings"]
+    assert server.api.send(pump.readings(10))["accepted"] == 10
+    assert len(server.api.stored()) == before + 10
+
+
+def trainers(server):
+    return [
+        child
+        for child in psutil.Process(server.process.pid).children()
+        if "popen_loky" in " ".join(child.cmdline())
+    ]
+
+
+def test_kill_9_under_load_loses_and_doubles_nothing(tmp_path, database):
+    moments, orphans = random.Random(0), []
+    with Server(tmp_path, database) as server:
+        with load(server, [Pump("a"), Pump("b", 1)]) as (readings, labels):
+            for round in range(20):
+                # Now and then long enough for a fit to be under way.
+                time.sleep(moments.uniform(0.05, 0.5) if round % 7 else moments.uniform(2, 4))
+                orphans += trainers(server)
+                server.kill()
+                server.start()
+        assert_kept(server.api, readings)
+        stored = server.api.get("/labels")["items"]
+        assert labels and set(labels) <= {label["id"] for label in stored}
+        assert len({(label["asset"], label["start"]) for label in stored}) == len(stored)
+        assert all(server.api.settle(name)["model"] for name in readings)
+    assert orphans
+    eventually(
+        lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in orphans)
+    )
+
+
+def test_sigterm_finishes_what_is_in_flight(tmp_path, database):
+    with (
+        Server(tmp_path, database) as server,
+        socket.create_connection(("127.0.0.1", server.port)) as client,
+    ):
+        body = b'{"asset": "pump", "values": {"a": 1}}'
+        head = f"POST /readings HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\nExpect: 100-continue\r\n"
+        client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode())
+        assert b" 100 " in client.recv(1000)
+        server.process.terminate()
+        time.sleep(0.5)
+        client.sendall(body)
+        assert b" 200 " in client.recv(1000)
+        assert server.process.wait(30) == 0
+        assert len(server.start().api.stored()) == 1
+
+
+def test_a_locked_database_gives_503_and_recovers(tmp_path, database):
+    pump = Pump()
+    with Server(tmp_path, database) as server:
+        server.api.send(pump.readings(10))
+        on_postgres = database.startswith("postgresql")
+        with closing(
+            psycopg.connect(database) if on_postgres else sqlite3.connect(database)
+        ) as rival:
+            rival.execute("LOCK assets, heartbeat" if on_postgres else "BEGIN EXCLUSIVE")
+            assert_unavailable(server, pump)
+        assert_recovers(server, pump)
+
+
+def test_a_postgres_restart_gives_503_and_recovers(tmp_path):
+    pump = Pump()
+    with Postgres() as postgres, Server(tmp_path, postgres.new_database()) as server:
+        server.api.send(pump.readings(10))
+        postgres.stop(signal.SIGQUIT)
+        assert_unavailable(server, pump)
+        postgres.start()
+        assert_recovers(server, pump)
+
+
+@pytest.mark.skipif(
+    not hasattr(resource, "prlimit"), reason="needs Linux, to limit another process's files"
+)
+def test_files_that_cannot_grow_give_503_and_recover(server):
+    pump = Pump()
+    server.api.send(pump.readings(10))
+    limit = Path(f"{server.database}-wal").stat().st_size + 40_000
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    assert_unavailable(server, pump)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert_recovers(server, pump)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_trainer_that_dies_or_hangs_is_replaced(tmp_path, database, how):
+    pump = Pump()
+    with Server(tmp_path, database, training_timeout=15) as server:
+        server.api.stream(pump.readings(200))
+        [trainer] = trainers(server)
+        trainer.suspend()
+        server.api.post("/assets/pump/features", {"name": "extra"})
+        assert server.api.send(pump.readings(5))["results"][0]["model"] == 1
+        assert server.api.asset()["training"]
+        trainer.send_signal(how)
+        assert server.api.settle()["model"] == 2
+
+
+def test_slow_clients_meet_a_bound_and_hold_up_nobody(server):
+    head = f"POST /readings HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\n"
+    head += f"Content-Length: {limits.BODY_BYTES}\r\n\r\n"
+    clients = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(12)]
+    for client in clients:
+        with suppress(ConnectionError):
+            client.sendall(head.encode() + b" " * (limits.BODY_BYTES - 1))
+    assert b" 503 " in clients[-1].recv(1000)
+    assert server.api.send(Pump().readings(1))["accepted"] == 1
+    assert psutil.Process(server.process.pid).memory_info().rss < 12 * limits.BODY_BYTES
+    for client in clients:
+        client.close()
+    eventually(
+        lambda: server.api.http.post("/readings", json=Pump("big").readings(3000)).is_success
+    )
+
+
+def test_a_backup_of_a_live_database_restores_whole(server, tmp_path):
+    with load(server, [Pump()]) as (readings, _):
+        eventually(lambda: readings["pump"] and server.api.asset()["model"])
+        before = list(readings["pump"])
+        assert server.command("backup", tmp_path / "copy.db").returncode == 0
+    assert "exists already" in server.command("backup", tmp_path / "copy.db").stderr
+    with Server(tmp_path, shutil.move(tmp_path / "copy.db", tmp_path / "restored.db")) as restored:
+        stored = restored.api.stored()
+        assert [item["values"] for item in stored[: len(before)]] == [
+            reading["values"] for reading in before
+        ]
+        assert restored.api.asset()["readings"] == len(stored)
+        assert restored.api.flags(Pump(start=1_780_000_000).readings(1, flow=50)).all()
