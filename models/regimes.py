@@ -114,8 +114,9 @@ def _valley(values: Array, small_step: float) -> tuple[float, float]:
 
 
 def _crossed_slowly(values: Array, cut: float, width: float) -> bool:
+    """Despiking alone leaves two values in the valley at each crossing, so a few do not count."""
     smaller_side = min(np.count_nonzero(values < cut), np.count_nonzero(values >= cut))
-    return bool(np.sum(np.abs(values - cut) < width / 4) > max(3, 0.02 * smaller_side))
+    return bool(np.sum(np.abs(values - cut) < width / 4) > max(8, 0.02 * smaller_side))
 
 
 def _sparse_shift(usual: Array, metric: Metric) -> Array:

@@ -14,8 +14,14 @@ TAIL = 0.1
 EXCEEDANCES = 10
 """How many independent distances must lie above a quantile for it to be taken as measured."""
 
+INCIDENT = 1.3
+"""The most that the worst tenth of a long baseline can multiply the threshold by."""
+
 SUSPICION = 1.25
 """In standard errors: how much further out recent rows must lie to be given their own threshold."""
+
+MOST_RAISED = 1.5
+"""A handful of recent rows can raise the threshold by this factor at most."""
 
 
 def folds(count: int, sequential: bool) -> Index:
@@ -40,16 +46,28 @@ def upper_quantile(distances: Array, rate: float, span: int = 1) -> float:
     return float(np.sqrt(start + slope * np.log(shown / rate))) * (1 + (FEW / n) ** 2)
 
 
+def _despite_an_incident(distances: Array, rate: float, span: int) -> float:
+    """One wild stretch in a long baseline is more likely an unlabelled fault than a habit."""
+    threshold, n = upper_quantile(distances, rate, span), len(distances)
+    if n < 1000:
+        return threshold
+    tenth = np.arange(n) * 10 // n
+    highest = distances > np.quantile(distances, 1 - max(rate, 2 * span / n))
+    calmer = distances[tenth != np.bincount(tenth, highest).argmax()]
+    return min(threshold, INCIDENT * upper_quantile(calmer, rate, span))
+
+
 def held_out_threshold(distances: Array, recent: Mask, rate: float, span: int) -> float:
     """The threshold of all rows, raised to that of the `recent` ones if they lie further out.
 
     Rows since a change or a new sensor are few, and the rows to come will be like them.
     """
-    threshold = upper_quantile(distances, rate, span)
+    threshold = _despite_an_incident(distances, rate, span)
     if not recent.any() or recent.all():
         return threshold
     ranks = np.searchsorted(np.sort(distances[~recent]), distances[recent]) + 0.5
     surprises = -np.log1p(-ranks / (np.count_nonzero(~recent) + 1))
     if (surprises.mean() - 1) * np.sqrt(len(surprises) / span) < SUSPICION:
         return threshold
-    return max(threshold, upper_quantile(distances[recent], rate, span))
+    own = upper_quantile(distances[recent], rate, span)
+    return float(np.clip(own, threshold, MOST_RAISED * threshold))

@@ -71,6 +71,15 @@ def test_thirty_readings_labelled_normal_end_a_lasting_step(plant, size, lead_in
     assert flagged(scorer, shifted(X[4030:], 2, size + 4)) > 0.95
 
 
+def test_a_label_of_normal_overrules_a_fault_that_shared_its_shift():
+    X, y, weights = plants.independent(7000, seeded()), np.ones(5200), np.ones(5200)
+    X[5000:, 0] += 1.5
+    X[5000:5100, 1] += 1
+    y[5000:5100], weights[5100:5140], weights[5140:] = -1, 0, 10
+    assert flagged(fit(X[:5100], y[:5100]), X[5200:]) > 0.4
+    assert flagged(fit(X[:5200], y, weights=weights), X[5200:]) < 0.03
+
+
 def test_rows_of_weight_zero_are_not_learnt():
     X = shifted(plants.independent(2000, seeded()), 0, 6, slice(1000, None))
     assert flagged(fit(X, weights=np.repeat([1, 0], 1000)), X[1000:]) > 0.95

@@ -59,6 +59,15 @@ def test_spikes_in_the_baseline_do_not_blind_it(sequential):
         assert 1 < scorer.score(X[:4000]).max() < 3
 
 
+@pytest.mark.parametrize("ramp", [0.01, 30])
+def test_one_incident_in_the_baseline_does_not_blind_it(ramp):
+    X = plants.correlated(6000, seeded(), d=8)
+    X[:, 0] += 10 * plants.lagged((np.arange(6000) // 100 == 20).astype(float), ramp)
+    scorer = fit(X[:5000])
+    assert flagged(scorer, X[5000:]) < 0.01
+    assert flagged(scorer, shifted(X[5000:], 1, 2)) > 0.95
+
+
 def test_a_short_baseline_is_humble_about_a_wandering_sensor_alone():
     random = seeded()
     X = np.c_[np.sqrt(np.arange(600) + 100), random.normal(size=600)]

@@ -1,5 +1,7 @@
 """What the service relies on: stateless finite scores, explanations, and storage."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,13 @@ def test_a_stored_model_scores_bit_for_bit_the_same(everything):
     np.testing.assert_array_equal(loaded.score(X, times), scorer.score(X, times))
     np.testing.assert_array_equal(loaded.sigma_ratio, scorer.sigma_ratio)
     assert (loaded.faults, loaded.mu, loaded.window) == (48, 1.0, scorer.window)
+
+
+def test_a_model_stored_in_format_1_still_gives_its_scores():
+    """The file holds a model with every part that the format has, readings, and their scores."""
+    with np.load(Path(__file__).with_name("format_1.npz")) as stored:
+        scores = Scorer.loads(stored["model"].tobytes()).score(stored["X"], stored["times"])
+        np.testing.assert_allclose(scores, stored["scores"], rtol=1e-6)
 
 
 def test_a_newer_format_and_other_bytes_are_refused(everything, monkeypatch):
