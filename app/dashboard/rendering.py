@@ -1,0 +1,70 @@
+"""Turning templates, and errors on the way to them, into pages."""
+
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+
+from faultwatch.app.api.problems import STATUSES
+from faultwatch.app.dashboard import files, wording
+from faultwatch.app.errors import FaultwatchError, UnauthenticatedError
+
+# Plotly adds an empty <style> element, and fills it through the CSS object model.
+_EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; script-src 'self'; style-src 'self' {_EMPTY_STYLE}; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {"words": wording, "plotly": f"/static/{files.PLOTLY}"}
+for _name in ("number", "score", "count", "moment", "duration", "sentence", "segment"):
+    _templates.filters[_name] = getattr(wording, _name)
+
+
+def render(template: str, status: int = 200, **context: Any) -> Response:
+    return HTMLResponse(_templates.get_template(template).render(context), status, HEADERS)
+
+
+def redirect(path: str) -> Response:
+    return RedirectResponse(path, 303, HEADERS)
+
+
+class PageRoute(APIRoute):
+    """A browser that navigates gets errors as pages. Any other client gets the API's problems."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            if "text/html" not in request.headers.get("accept", ""):
+                return await handler(request)
+            try:
+                return await handler(request)
+            except UnauthenticatedError:
+                query = request.scope["query_string"].decode("latin-1")
+                here = request.scope["path"] + (f"?{query}" if query else "")
+                return redirect("/sign-in" + f"?{urlencode({'next': here})}" * (here != "/"))
+            except RequestValidationError:
+                return render("error.html", 422, code=422, detail="This address cannot be read.")
+            except FaultwatchError as error:
+                code = STATUSES[type(error)]
+                return render("error.html", code, code=code, detail=str(error))
+
+        return handle

@@ -1,0 +1,6 @@
+// What every signed-in page does.
+import { listenForActions } from "./actions.js";
+import { stayLive } from "./live.js";
+
+listenForActions();
+stayLive();
