@@ -49,7 +49,7 @@ def skab_table(data: Path) -> str:
         ["SKAB", "F1", "False alarms", "Missed"],
         [
             [f"All {len(runs)} runs", *pooled(results)],
-            ["The runs not tuned on", *pooled(results[3::2])],
+            ["The 16 held aside at first", *pooled(results[3::2])],
         ],
     )
 
@@ -61,7 +61,7 @@ def tep_table(data: Path) -> str:
     false = np.concatenate([flags[0], *(run[:start] for run in flags[1:])]).mean()
     groups = {
         "The 17 detectable faults": datasets.TEP_DETECTABLE,
-        "Those not tuned on": (2, 6, 7, 11, 12, 14, 18, 20),
+        "The 8 held aside at first": (2, 6, 7, 11, 12, 14, 18, 20),
         "All 21 faults": range(1, 22),
     }
     return markdown(
@@ -165,7 +165,7 @@ def balanced_table(data: Path) -> str:
         ["GRKneg's 14 tasks", *(f"{count} faults" for count in FAULT_COUNTS)],
         [
             ["Gmean", *(f"{g:.1f}" for g in gmeans.mean(axis=0))],
-            ["Gmean, the splits not tuned on", *(f"{g:.1f}" for g in gmeans[aside].mean(axis=0))],
+            ["The 3 splits held aside at first", *(f"{g:.1f}" for g in gmeans[aside].mean(axis=0))],
             ["Points 20 sd out that pass", *(f"{p:.2%}" for p in passed.mean(axis=0))],
         ],
     )

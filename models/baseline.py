@@ -15,6 +15,7 @@ from faultwatch.models.signals import DESPIKE_ROWS, ages, despike
 from faultwatch.models.whitening import Moments, Prior, shrinkage, slow_shares, wander
 
 RIDGE = 0.01
+LONG_LABEL = 300
 CURVATURE = 2 / 3
 """The share of an extrapolated move by which a sensor may miss."""
 
@@ -44,9 +45,9 @@ class Baseline:
         )
         self._floors = history.floors[channels]
         self._filters = sorted({(r.span, lag) for r in recipes for lag in range(r.predicted + 1)})
-        self.vouched = history.vouched[self.rows]
-        if np.count_nonzero(~self.vouched) < max(self.vouched.sum() / 2, 3):
-            self.vouched = np.zeros_like(self.vouched)  # they are the baseline, not an exception
+        labelled = np.flatnonzero(history.vouched[self.rows])
+        self._labels = np.split(labelled, np.flatnonzero(np.diff(self.rows[labelled]) > 1) + 1)
+        self.vouched = self._exceptions()
 
         cells = np.ix_(self.rows, channels)
         healthy = without_glitches(fill_gaps(history.Z[cells]), self.vouched)
@@ -121,21 +122,25 @@ class Baseline:
         steps = np.diff(self._deviations[self.rows, :context], axis=0)
         return np.nan_to_num(steps).std(axis=0)[:, None] * moves[:, self.position(inputs)]
 
+    def _exceptions(self) -> Mask:
+        """The rows labelled normal, less labels so long that they are the baseline."""
+        vouched = self.history.vouched[self.rows]
+        ordinary = int(np.sum(~vouched))
+        for label in self._labels:
+            vouched[label] = ordinary >= 3 and len(label) < max(2 * ordinary, LONG_LABEL)
+        return vouched
+
     def _states(self) -> list[Index]:
         """Stretches that are healthy however they look: the target task, then the latest labels."""
-        labelled = np.flatnonzero(self.vouched)
-        runs = np.split(labelled, np.flatnonzero(np.diff(self.rows[labelled]) > 1) + 1)
         tasks = self.history.tasks[self.rows]
         target = [np.flatnonzero(tasks == tasks.max())] if np.ptp(tasks) else []
-        return [state for state in target + runs[::-1] if len(state)]
+        return [state for state in target + self._labels[::-1] if len(state)]
 
     def _settled(self) -> Mask:
         """The ordinary rows, less a target task that is still the smaller part of them."""
         tasks = self.history.tasks[self.rows]
         source = ~self.vouched & (tasks < tasks.max())
-        return (
-            source if source.sum() > max(np.count_nonzero(~self.vouched) / 2, 2) else ~self.vouched
-        )
+        return source if source.sum() > max(np.sum(~self.vouched) / 2, 2) else ~self.vouched
 
     def _fit_lens(self, channels: Index, Z: Array) -> Lens:
         steps = np.quantile(np.abs(np.diff(Z, axis=0)), 0.8, axis=0)
@@ -149,9 +154,8 @@ class Baseline:
         if self.history.sequential and len(Z) > 2 * DESPIKE_ROWS and not len(self.context):
             calm[DESPIKE_ROWS:] = despike(Z, allowance)
         prior = self.prior(calm[settled], np.r_[self.context, self.older])
-        lens = Lens(
-            channels, fit_regimes(calm, prior, settled, self._states()), None, allowance, filters
-        )
+        regimes = fit_regimes(calm, prior, settled, self._states())
+        lens = Lens(channels, regimes, None, allowance, filters)
         if not len(self.context):
             return lens
         if lens.regimes is not None:
@@ -197,10 +201,11 @@ class Baseline:
     def _spreads(self, level: Recipe) -> tuple[Array, Array]:
         inputs, features, usable = self.inputs(level)
         settled = usable & self._settled() & ~self._spiky
-        healthy = features[settled if settled.sum() > 2 else usable]
+        settled = settled if settled.sum() > 2 else usable
+        healthy = features[settled]
         prior = self.prior(healthy, self.position(inputs[: -len(self.judged)]))
         residuals = Moments.of(healthy).residuals(features, prior)
-        calm = residuals[settled if settled.sum() > 2 else usable]
+        calm = residuals[settled]
         if self.history.sequential and len(calm) > 20:
             calm = despike(calm, self.lens.allowance[self.judged])
         scatter = Moments.of(calm).covariance

@@ -12,7 +12,7 @@ from faultwatch.models.kernels import SETTLED, Array, Index, Mask, sigma
 from faultwatch.models.panel import Panel
 from faultwatch.models.recipes import Cohort, History
 from faultwatch.models.scorer import Scorer
-from faultwatch.models.selection import FEWEST_VALUES, Rows, cohorts
+from faultwatch.models.selection import FEWEST_VALUES, LATER_ROWS, Rows, cohorts, stretches
 from faultwatch.models.sensors import effective_samples, fit_signals, noise_floors
 from faultwatch.models.signals import Signals, ages
 from faultwatch.models.svm import OneClassEstimator
@@ -174,6 +174,8 @@ class Detector(OneClassEstimator):
         panels: list[Panel] = []
         older = np.zeros(0, np.intp)
         for judged, rows in groups:
+            if panels and rows.sum() > LATER_ROWS:
+                rows = rows & (stretches(rows, LATER_ROWS) | history.vouched)
             present = np.isnan(history.Z[rows]).mean(axis=0) < 0.5
             given = np.flatnonzero(context[signals.sensors] & present)
             ratios[signals.sensors[given]] = 1.0

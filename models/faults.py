@@ -62,6 +62,8 @@ def fit_fault(
         caught = float(np.clip(fault.scores(bad), 0, 1.5).mean())
         if caught > most_caught + 0.05:
             best, most_caught = fault, caught
+        if most_caught > 1.45:  # no later view can beat it
+            break
     return best
 
 

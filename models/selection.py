@@ -9,6 +9,9 @@ from faultwatch.models.kernels import Array, Index, Mask
 MOST_ROWS = 40_000
 MOST_CELLS = 2_400_000
 STRETCH = 250
+LATER_ROWS = 8000
+"""The most rows that sensors added later learn from, as each group of them is a fit of its own."""
+
 LABEL_TAIL = 150
 """The rows kept from the end of each label, in a history too long to keep whole."""
 
@@ -54,14 +57,9 @@ class Rows:
         most = min(MOST_ROWS, max(MOST_CELLS // d, 4000))
         if n <= 1.1 * most:
             return self
-        stretch, healthy = self.number // STRETCH, self.weights > 0
-        kept = self.number >= n - most // 10
-        for rows, share in ((healthy, 0.8), (healthy & (self.tasks == self.tasks.max()), 0.1)):
-            candidates = np.unique(stretch[rows])
-            count = min(len(candidates), int(share * most / STRETCH))
-            kept |= np.isin(
-                stretch, candidates[np.linspace(0, len(candidates) - 1, count).astype(int)]
-            )
+        healthy, kept = self.weights > 0, self.number >= n - most // 10
+        kept |= stretches(healthy, int(0.8 * most))
+        kept |= stretches(healthy & (self.tasks == self.tasks.max()), most // 10)
         for labelled in (self.faulty, self.weights > 1):
             ends = np.flatnonzero(labelled & ~np.r_[labelled[1:], False]) + 1
             for end in ends[-(most // 4 // LABEL_TAIL) :]:
@@ -82,6 +80,14 @@ class Rows:
         """(n, d): the cells that may teach healthy behaviour."""
         weights = self.weights[:, None]
         return (weights > 1) | ((weights > 0) & ~(self.times[:, None] > learn_until))
+
+
+def stretches(rows: Mask, most: int) -> Mask:
+    """Evenly spread stretches, `most` rows in all, out of those that hold any of `rows`."""
+    stretch = np.arange(len(rows)) // STRETCH
+    candidates = np.unique(stretch[rows])
+    chosen = np.linspace(0, len(candidates) - 1, min(len(candidates), most // STRETCH))
+    return np.isin(stretch, candidates[chosen.astype(int)])
 
 
 def cohorts(teaches: Mask, allowed: Mask, sensors: Index) -> list[tuple[Index, Mask]]:

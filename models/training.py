@@ -147,7 +147,7 @@ def _fit_faults(
     baseline: Baseline, views: list[View], rate: float, random: np.random.Generator
 ) -> list[Fault]:
     history = baseline.history
-    healthy = baseline.sample(baseline.rows, min(4000, 200_000 // len(baseline.judged)), random)
+    healthy = baseline.sample(baseline.rows, min(4000, 100_000 // len(baseline.judged)), random)
     vouched = baseline.sample(baseline.rows[baseline.vouched], 1000, random)
     each, judged = rate / len(history.faults), len(baseline.judged)
     faults = [
