@@ -30,7 +30,8 @@ def summary(result: Result) -> list[str]:
         if faulty.any():
             f1 = 2 * (flagged & faulty).sum() / (flagged.sum() + faulty.sum())
             lines.append(
-                f"Fault readings: {flagged[faulty].mean():.2%} flagged, {alarmed[faulty].mean():.2%} in alarm. F1 {f1:.3f}."
+                f"Fault readings: {flagged[faulty].mean():.2%} flagged, "
+                f"{alarmed[faulty].mean():.2%} in alarm. F1 {f1:.3f}."
             )
         if not faulty.all():
             lines.append(

@@ -7,9 +7,16 @@ from urllib.parse import quote
 import httpx
 import orjson
 
-from faultwatch.app.errors import FaultwatchError, ForbiddenError, NotFoundError, UnavailableError
+from faultwatch.app.errors import (
+    FaultwatchError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    UnavailableError,
+)
 
 RETRY_SECONDS = 60
+TRAINING_SECONDS = 600
 
 
 class Client:
@@ -46,12 +53,19 @@ class Client:
             raise FaultwatchError(
                 f"{self.url} answered {response.status_code}. Is that Faultwatch?"
             )
-        kind = {403: ForbiddenError, 404: NotFoundError}.get(response.status_code, FaultwatchError)
+        kind = {403: ForbiddenError, 404: NotFoundError, 422: InvalidError}.get(
+            response.status_code, FaultwatchError
+        )
         raise kind(response.json()["detail"])
 
     def settled(self, asset: str) -> dict[str, Any]:
         """The asset, once its training has ended."""
+        deadline = time.monotonic() + TRAINING_SECONDS
         while (found := self("GET", path("assets", asset)))["training"]:
+            if time.monotonic() > deadline:
+                raise UnavailableError(
+                    f"{asset!r} has waited too long for a trainer. Check the service's log."
+                )
             time.sleep(0.05)
         return found
 

@@ -64,8 +64,8 @@ def tell_story(plant: Plant, say: Callable[[str], None]) -> None:
         for found in client("GET", "/alarms", asset=PUMP, state="active")["items"]:
             top = found["sensors"][0]
             say(
-                f"   Alarm {found['id']}: {top['name']} reads {top['observed']:.3g}, where {top['expected']:.3g} was "
-                f"expected ({top['share']:.0%} of the score)."
+                f"   Alarm {found['id']}: {top['name']} reads {top['observed']:.3g}, "
+                f"where {top['expected']:.3g} was expected ({top['share']:.0%} of the score)."
                 + (f" It resembles {found['resembles']!r}." if found["resembles"] else "")
             )
             return found

@@ -10,9 +10,10 @@ import numpy as np
 
 from faultwatch.app import replay
 from faultwatch.app.client import Client, path
-from faultwatch.app.errors import FaultwatchError, ForbiddenError, NotFoundError
+from faultwatch.app.errors import FaultwatchError, ForbiddenError, InvalidError, NotFoundError
 from faultwatch.app.inputs.files import Chunk, Table
 from faultwatch.app.services.history import by_name
+from faultwatch.app.services.life import FIRST_MODEL
 from faultwatch.app.times import format_time, format_times
 
 
@@ -24,7 +25,7 @@ class Report:
     model: dict[str, Any] | None = None
 
 
-def look_up(client: Client, asset: str) -> tuple[dict[str, Any] | None, bool]:
+def _look_up(client: Client, asset: str) -> tuple[dict[str, Any] | None, bool]:
     """The asset if it exists, and whether this token may read assets at all."""
     try:
         return client("GET", path("assets", asset)), True
@@ -35,19 +36,28 @@ def look_up(client: Client, asset: str) -> tuple[dict[str, Any] | None, bool]:
 
 
 def send(
-    client: Client, table: Table, asset: str, healthy: bool, progress: Callable[[int], object]
+    client: Client,
+    table: Table,
+    asset: str,
+    healthy: bool,
+    labels: bool,
+    progress: Callable[[int], object],
 ) -> Report:
     report = Report()
-    before, may_read = look_up(client, asset)
-    if healthy and not may_read:
-        raise ForbiddenError("--healthy needs an administrator's token.")
+    before, may_read = _look_up(client, asset)
+    if (healthy or labels) and not may_read:
+        raise ForbiddenError("--healthy and --labels need an administrator's token.")
     upload = _Upload(client, table, asset, report)
 
     def room() -> int | None:
         # A file that is to be the baseline needs no model on the way.
         if healthy or not may_read:
             return None
-        return client.settled(asset)["next_check"] if before or report.counts else 1
+        return (
+            client.settled(asset)["next_check"]
+            if before or report.counts["accepted"]
+            else FIRST_MODEL
+        )
 
     for part in replay.parts(table, room):
         upload.send(part)
@@ -92,7 +102,12 @@ class _Upload:
             for time, values in zip(times, by_name(self.sensors, part.values), strict=True)
         ]
         counts = self.report.counts
-        receipt = self.client("POST", "/readings", readings, history="true")
+        try:
+            receipt = self.client("POST", "/readings", readings, history="true")
+        except InvalidError as error:  # every reading of this part was rejected
+            counts["rejected"] += len(readings)
+            self.report.problems = [*self.report.problems, f"{times[0]} and after: {error}"][:10]
+            return
         counts.update({key: receipt[key] for key in ("accepted", "duplicates", "replaced")})
         flags = [result["outlier"] for result in receipt["results"] if result and result["model"]]
         counts.update(

@@ -28,4 +28,5 @@ def configure(level: str) -> None:
     handler.setFormatter(JsonFormatter())
     # Libraries stay at warnings whatever the level: below that they log URLs, which hold secrets.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("apprise").disabled = True  # even its warnings quote parts of URLs
     logging.getLogger("faultwatch").setLevel(level.upper())

@@ -97,6 +97,12 @@ class Receipt(BaseModel):
     rejected: list[Rejection]
     results: list[Result | None] = Field(description="In request order; null where rejected.")
     notes: list[str] = Field([], description="For a file: how it was read.")
+    lost: int = Field(
+        0, description="For a file: its rows that were not stored. The first are in `rejected`."
+    )
+    timezone: str | None = Field(
+        None, description="For an empty list with `asset`: that asset's zone."
+    )
 
 
 class Reading(Result):
@@ -320,7 +326,15 @@ class NewDestination(Request):
     name: Name
     kind: Literal["webhook", "alertmanager", "apprise"]
     url: Annotated[str, Field(max_length=2000, pattern=r"^[^\x00-\x1f]*$")]
-    secret: Annotated[str, Field(pattern=r"^whsec_[A-Za-z0-9+/]{24,128}={0,2}$")] | None = None
+    secret: (
+        Annotated[
+            str,
+            Field(
+                pattern=r"^whsec_([A-Za-z0-9+/]{4}){7,22}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"
+            ),
+        ]
+        | None
+    ) = None
 
 
 class Destination(BaseModel):

@@ -47,6 +47,8 @@ def create_app(runtime: Runtime) -> FastAPI:
         redirect_slashes=False,
         swagger_ui_parameters={"validatorUrl": None},
         responses=problems.DECLARED,
+        # Traces would carry the query, where InfluxDB's clients may put a token.
+        telemetry=dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False),
     )
     app.state.runtime = runtime
     # Routes are tried in order, so those that take readings come first.

@@ -90,7 +90,7 @@ def _gauges(tx: Tx) -> Iterator[GaugeMetricFamily]:
     standing = (
         sa.select(alarms.c.kind, count()).where(alarms.c.end_time.is_(None)).group_by(alarms.c.kind)
     )
-    counts = {kind: number for kind, number in tx.conn.execute(standing)}
+    counts = dict(tx.conn.execute(standing).all())
     family = GaugeMetricFamily("faultwatch_alarms_active", "Active alarms.", labels=["kind"])
     for kind in ("anomaly", "limit", "silent", "stuck"):
         family.add_metric([kind], counts.get(kind, 0))

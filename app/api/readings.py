@@ -81,7 +81,7 @@ async def post_readings(request: Request) -> Response:
     extra: dict[str, Any] = {}
     if request.headers.get("content-type", "").lower().startswith(_FILE_TYPES):
         source = "csv"
-        batch, extra["notes"] = await run_in_threadpool(_read_file, caller, body, query)
+        batch, extra = await run_in_threadpool(_read_file, caller, body, query)
     else:
         source, zones = "json", caller.runtime.timezone
         batch = await intake.parse(
@@ -90,6 +90,9 @@ async def post_readings(request: Request) -> Response:
                 json_readings.load(body), zones, query.get("asset")
             ),
         )
+    if not batch.size and not limits.name_problem(asset := query.get("asset")):
+        # All that `import` needs to know of an asset, for a token that may not read it.
+        extra["timezone"] = await run_in_threadpool(caller.runtime.timezone, asset)
     batch.history = bool(_flag(query, "history"))
     intake.keep_permitted(caller, batch)
     return _receipt(await caller.runtime.writer.write(batch, source), extra)
@@ -146,7 +149,7 @@ def _flag(query: dict[str, str], name: str) -> bool | None:
         raise InvalidError(f"`{name}` must be true or false.", name) from None
 
 
-def _read_file(caller: Caller, body: bytes, query: dict[str, str]) -> tuple[Batch, list[str]]:
+def _read_file(caller: Caller, body: bytes, query: dict[str, str]) -> tuple[Batch, dict[str, Any]]:
     from faultwatch.app.inputs.files import FileOptions, read_file  # slow to import, seldom needed
 
     asset = query.get("asset")
@@ -179,9 +182,7 @@ def _read_file(caller: Caller, body: bytes, query: dict[str, str]) -> tuple[Batc
                     start + np.arange(count),
                 )
             batch.rejected |= dict(enumerate(table.problems, table.readings))
-            return batch, table.notes + [f"{table.lost} rows could not be stored."] * bool(
-                table.lost
-            )
+            return batch, {"notes": table.notes, "lost": table.lost}
     except InvalidError as error:
         cures = {"--day-first": "?day_first=true", "--month-first": "?day_first=false"}
         cures |= {"--timezone": "?timezone=", "--decimal": "?decimal="}

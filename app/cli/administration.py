@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from faultwatch.app.cli import options
+from faultwatch.app.errors import FaultwatchError
 
 if TYPE_CHECKING:
     from faultwatch.app.db.database import Tx
@@ -127,9 +128,15 @@ def test_destination(name: str | None, url: str, token: str | None) -> None:
         raise click.ClickException(
             "There is no destination yet: `faultwatch notify add` makes one."
         )
+    failures = []
     for each in names:
-        _call(url, token, "POST", each, "test")
-        click.echo(f"Delivered to {each}.")
+        try:
+            _call(url, token, "POST", each, "test")
+            click.echo(f"Delivered to {each}.")
+        except FaultwatchError as error:
+            failures.append(str(error))
+    if failures:
+        raise click.ClickException("\n".join(failures))
 
 
 @notify.command("remove")

@@ -78,15 +78,16 @@ def import_file(
 
     client = Client(url, token)
     try:
-        known = importer.look_up(client, asset)[0] if token or not dry_run else None
+        timezone = timezone or client("POST", "/readings", [], asset=asset).get("timezone")
     except FaultwatchError:
-        if not dry_run:
+        if not dry_run:  # which needs no service
             raise
-        known = None
-    with _opened(file, timezone or (known and known["timezone"]) or None, **reading) as table:
+    with _opened(file, timezone, **reading) as table:
         if not dry_run:
             with _progress(table.readings, "Importing") as advance:
-                report = importer.send(client, table, asset, healthy, advance)
+                report = importer.send(
+                    client, table, asset, healthy, bool(reading["labels"]), advance
+                )
             _summarise(report, table, asset)
         if not dry_run and (lost := table.lost + report.counts["rejected"]):
             raise click.ClickException(f"{lost:,} rows were not stored.")
@@ -127,7 +128,8 @@ def _summarise(report: "Report", table: "Table", asset: str) -> None:
         )
     wider = f"--from {min(first, ranges[0]['from'])} --to {max(last, ranges[-1]['to'])}"
     click.echo(
-        f"If the whole file is healthy, widen the baseline:\n  faultwatch baseline --asset {shlex.quote(asset)} {wider}"
+        f"If the whole file is healthy, widen the baseline:\n"
+        f"  faultwatch baseline --asset {shlex.quote(asset)} {wider}"
     )
 
 

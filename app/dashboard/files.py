@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -46,6 +47,15 @@ def static_file(request: Request, name: str) -> Response:
             file.packed, 200, headers | {"Content-Encoding": "gzip"}, _TYPES[path.suffix]
         )
     return Response(file.plain, 200, headers, _TYPES[path.suffix])
+
+
+@cache
+def plotly_style_ids() -> list[str]:
+    """Plotly adds inline styles for maps, which our policy refuses, unless these ids are taken."""
+    path = _plotly()
+    return (
+        re.findall(r'getElementById\("([0-9a-f]{64})"\)', path.read_text("utf-8")) if path else []
+    )
 
 
 def _plotly() -> Path | None:

@@ -33,7 +33,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"words": wording, "plotly": f"/static/{files.PLOTLY}"}
+_templates.globals |= {"words": wording, "files": files}
 for _name in ("number", "score", "count", "moment", "duration", "sentence", "segment"):
     _templates.filters[_name] = getattr(wording, _name)
 

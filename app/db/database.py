@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Tx:
         """An INSERT that takes ON CONFLICT."""
         return sqlite.insert(table) if self.on_sqlite else postgresql.insert(table)
 
-    def run(self, sql: str, parameters: tuple[Any, ...] | list[tuple[Any, ...]]) -> sa.Result[Any]:
+    def run(self, sql: str, parameters: tuple[Any, ...] | list[tuple[Any, ...]]) -> Any:
         """Plain SQL with ? marks, for hot paths, where building a statement costs the most."""
         return self.conn.exec_driver_sql(
             sql if self.on_sqlite else sql.replace("?", "%s"), parameters
@@ -49,11 +50,16 @@ class Tx:
 
     def append(self, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
         """Insert whole rows by the database's fastest way."""
-        if self.on_sqlite or len(rows) < 20:
-            marks = ",".join("?" * len(table.c))
-            self.run(f"INSERT INTO {table.name} VALUES ({marks})", list(rows))
-        else:
-            self._copy(table, rows)
+        if not self.on_sqlite and len(rows) >= 20:
+            return self._copy(table, rows)
+        # Many rows a statement, since the driver takes the interpreter's lock back after each.
+        # Few sizes, so that the statements stay prepared.
+        marks, done = f"({','.join('?' * len(table.c))})", 0
+        for size in (500, 100, 20, 4, 1):
+            while len(rows) - done >= size:
+                sql = f"INSERT INTO {table.name} VALUES {','.join([marks] * size)}"
+                self.run(sql, tuple(chain.from_iterable(rows[done : done + size])))
+                done += size
 
     def _copy(self, table: sa.Table, rows: Iterable[tuple[Any, ...]]) -> None:
         cursor: Any = self.conn.connection.cursor()

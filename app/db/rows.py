@@ -58,14 +58,16 @@ class Rows:
 
 
 def encode(asset_id: int, rows: Rows) -> Iterator[Record]:
+    # SQLite's driver binds a bytearray at once, where for bytes it first looks for an adapter.
     present = rows.values == rows.values
-    bitmaps = np.packbits(present, axis=1, bitorder="little")
-    data = rows.values[present].astype("<f8", copy=False).tobytes()
-    if len(data) == rows.values.nbytes:
-        maps: Any = repeat(bitmaps[0].tobytes())
-        bounds: Any = range(0, len(data) + 1, len(data) // len(rows))
+    width = present.shape[1]
+    if np.count_nonzero(present) == present.size:
+        data = bytearray(rows.values.astype("<f8", copy=False).tobytes())
+        maps: Any = repeat(bytearray(((1 << width) - 1).to_bytes((width + 7) // 8, "little")))
+        bounds: Any = range(0, len(data) + 1, 8 * width)
     else:
-        maps = bitmaps.view(f"V{bitmaps.shape[1]}").ravel().tolist()
+        data = bytearray(rows.values[present].astype("<f8", copy=False).tobytes())
+        maps = map(bytearray, np.packbits(present, axis=1, bitorder="little"))
         bounds = [0, *(8 * present.sum(axis=1).cumsum()).tolist()]
     return zip(
         repeat(asset_id),
@@ -130,5 +132,4 @@ def upsert(tx: Tx, asset_id: int, rows: Rows) -> None:
 
 def delete(tx: Tx, asset_id: int, start: int, end: int) -> int:
     sql = "DELETE FROM readings WHERE asset_id = ? AND time BETWEEN ? AND ?"
-    result: Any = tx.run(sql, (asset_id, start, end))
-    return result.rowcount
+    return tx.run(sql, (asset_id, start, end)).rowcount

@@ -82,7 +82,7 @@ def read(
 ) -> Summaries:
     """The blocks that hold any time from `start` to `end`, or evenly spread pairs of them."""
     within = "last_time BETWEEN ? AND ? AND first_time <= ?"
-    bounds = (asset_id, start, _block_end(tx, asset_id, end) or end, end)
+    bounds: tuple[int, ...] = (asset_id, start, _block_end(tx, asset_id, end) or end, end)
     if at_most is not None:
         sql = f"SELECT last_time FROM summaries WHERE asset_id = ? AND {within} ORDER BY last_time"
         keys = tx.run(sql, bounds).scalars().all()

@@ -41,11 +41,11 @@ class Naming:
     asset_tag: str = "asset"
     drop: Collection[str] = ()  # tags, and `measurement`
 
-    def names(self, head: str) -> tuple[str, str]:
-        """The asset, and what goes before each field's name."""
+    def names(self, head: str) -> tuple[str, str] | None:
+        """The asset, and what goes before each field's name. None if the tags cannot be read."""
         match = _SERIES.fullmatch(head)
         if match is None:
-            raise ValueError(f"its tags cannot be read: {_SHAPE}")
+            return None
         tags = dict(_TAG.findall(match[2]))
         asset = tags.pop(self.asset_tag, None)
         # Commas and equals signs stay escaped, or two series could come to one name.
@@ -75,13 +75,12 @@ def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
     # Bytes that are not UTF-8 then spoil only the names that hold them.
     text = body.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").rstrip()
     batch = Batch(text.count("\n") + 1)
-    plain = '"' not in text and "\\" not in text
     groups: dict[tuple[str, ...], _Group] = {}
-    for index, line in enumerate(text.split("\n") if plain else _LINES.findall(text)):
+    for index, line in enumerate(_lines(text)):
         if not (line := line.strip()) or line[0] == "#":
             continue
         try:
-            head, keys, cells, stamp = (plain and _split_plain(line)) or _split(line)
+            head, keys, cells, stamp = _split_plain(line) or _split(line)
         except ValueError as error:
             batch.rejected[index] = f"{line!r:.80}: {error}."
             continue
@@ -100,6 +99,17 @@ def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
 _Parts = tuple[str, tuple[str, ...], list[str], str | None]
 
 
+def _lines(text: str) -> list[str]:
+    """One entry for each line of text. A string that holds line ends leaves blanks after its line."""
+    if '"' not in text:
+        return text.split("\n")
+    lines = []
+    for line in _LINES.findall(text):
+        whole = "\n" in line and _LINE.fullmatch(line.strip())  # or else its quote was a stray one
+        lines += [line, *[""] * line.count("\n")] if whole else line.split("\n")
+    return lines
+
+
 def _split(line: str) -> _Parts:
     match = _LINE.fullmatch(line)
     if match is None:
@@ -113,7 +123,7 @@ def _split(line: str) -> _Parts:
 def _split_plain(line: str) -> _Parts | None:
     """A short cut for the usual line, with no escapes or strings. None leaves it to `_split`."""
     parts = line.split(" ")
-    if len(parts) != 3:
+    if len(parts) != 3 or '"' in line or "\\" in line:
         return None
     pieces = parts[1].replace("=", ",=,").split(",")
     if len(pieces) % 3 or pieces[1::3].count("=") * 3 != len(pieces):
@@ -130,27 +140,29 @@ def _add(batch: Batch, keys: tuple[str, ...], group: _Group, unit: int, naming: 
         values = np.array([_number(c, i // width, problems) for i, c in enumerate(group.cells)])
     times = np.array([_time(stamp, unit, row, problems) for row, stamp in enumerate(group.stamps)])
 
-    names: dict[str, tuple[str, str]] = {}
-    for head in dict.fromkeys(group.heads):
-        try:
-            names[head] = naming.names(head)
-        except ValueError as error:
-            problems |= {row: str(error) for row, other in enumerate(group.heads) if other == head}
-    by_prefix: dict[str, list[int]] = {}
+    names: dict[str, tuple[str, str] | None] = {
+        head: naming.names(head) for head in set(group.heads)
+    }
+    by_prefix: dict[str, tuple[list[int], list[str]]] = {}
     for row, head in enumerate(group.heads):
-        if row not in problems:
-            by_prefix.setdefault(names[head][1], []).append(row)
+        if (named := names[head]) is None:
+            problems[row] = f"its tags cannot be read: {_SHAPE}"
+        elif row not in problems:
+            rows, assets = by_prefix.get(named[1]) or by_prefix.setdefault(named[1], ([], []))
+            rows.append(row)
+            assets.append(named[0])
 
     index = np.array(group.index)
     for row, problem in problems.items():
         batch.rejected[group.index[row]] = f"{group.heads[row]!r:.80}: {problem}."
-    for prefix, rows in by_prefix.items():
-        sensors = tuple(prefix + _ESCAPE.sub(r"\1", key) for key in keys)
+    fields = [_ESCAPE.sub(r"\1", key) for key in keys]
+    for prefix, (rows, assets) in by_prefix.items():
+        # A dot inside a field's name is marked, or `a` with `b.c` would be `a.b` with `c`.
+        sensors = tuple(prefix + name.replace(".", "\\.") if prefix else name for name in fields)
         which = np.array(rows)
         if len(set(sensors)) < width or "" in keys:
             batch.reject(index[which], "Each field needs a name, and one of its own.")
         else:
-            assets = [names[group.heads[row]][0] for row in rows]
             batch.add(assets, sensors, times[which], values.reshape(-1, width)[which], index[which])
 
 
@@ -168,9 +180,13 @@ def _time(stamp: str | None, unit: int, row: int, problems: dict[int, str]) -> i
     if stamp is None:
         return NO_TIME
     try:
-        if EARLIEST <= (micros := int(stamp) * unit // 1000) <= LATEST:
+        micros = int(stamp) * unit // 1000
+        # Today's time in a coarser unit, taken for nanoseconds, would fold readings into one.
+        if EARLIEST <= micros <= LATEST and not (unit == 1 and 10**6 <= micros < 10**13):
             return micros
     except ValueError:
         pass
-    problems[row] = f"{stamp!r:.40} is not a time in the unit that `precision` gives"
+    problems[row] = (
+        f"{stamp!r:.40} is not a time in the unit of `precision`, which is ns unless it is set"
+    )
     return NO_TIME

@@ -51,8 +51,14 @@ class Topic:
                 "plant/{asset}/json or plant/{asset}/{sensor}."
             )
         self.filter = "/".join("+" if level in named else level for level in levels)
+        self.wildness = "#" in levels, self.filter.count("+"), levels.count("+")
         pattern = "/".join(parts.get(level, re.escape(level)) for level in levels)
         self.pattern = re.compile(pattern.replace("/.*", "(?:/.*)?"))
+
+
+def _covers(wide: str, narrow: str) -> bool:
+    open_ended = narrow.endswith("#") and not wide.endswith("#")
+    return paho.topic_matches_sub(wide, narrow) and not open_ended
 
 
 @dataclass(slots=True)
@@ -67,7 +73,12 @@ class Subscriber:
     def __init__(self, runtime: Runtime) -> None:
         settings = runtime.settings
         self._runtime = runtime
-        self._topics = [Topic(template) for template in settings.mqtt_topics]
+        # The most literal template reads a message, and no message is subscribed to twice.
+        self._topics = sorted(map(Topic, settings.mqtt_topics), key=lambda topic: topic.wildness)
+        filters = {topic.filter for topic in self._topics}
+        self._filters = sorted(
+            f for f in filters if not any(_covers(other, f) for other in filters - {f})
+        )
         self._share = f"$share/{settings.mqtt_group}/" if settings.mqtt_group else ""
         # When it is full the network thread waits, and the broker keeps the rest.
         self._inbox: queue.Queue[tuple[paho.MQTTMessage, int, int]] = queue.Queue(IN_FLIGHT)
@@ -128,7 +139,7 @@ class Subscriber:
         options = paho.SubscribeOptions(
             qos=1, retainHandling=paho.SubscribeOptions.RETAIN_DO_NOT_SEND
         )
-        client.subscribe([(self._share + topic.filter, options) for topic in self._topics])
+        client.subscribe([(self._share + topic, options) for topic in self._filters])
 
     def _on_failure(self, client: paho.Client, _: Any, cause: str = "no answer") -> None:
         metrics.MQTT_CONNECTS.labels("failed").inc()
@@ -137,11 +148,9 @@ class Subscriber:
     def _on_subscribe(
         self, client: paho.Client, _: Any, mid: int, reasons: Any, properties: Any
     ) -> None:
-        for topic, reason in zip(self._topics, reasons, strict=False):
+        for topic, reason in zip(self._filters, reasons, strict=False):
             level = logging.ERROR if reason.is_failure else logging.INFO
-            log.log(
-                level, "MQTT subscription", extra={"topic": topic.filter, "answer": str(reason)}
-            )
+            log.log(level, "MQTT subscription", extra={"topic": topic, "answer": str(reason)})
 
     def _on_message(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
         entry = message, self._runtime.db.clock(), self._connection
@@ -202,8 +211,10 @@ class Subscriber:
             if names is None:  # a subscription that the broker kept from earlier settings
                 return []
             if "sensor" in names:
-                return [self._bare(names["asset"], names["sensor"], message.payload, arrived)]
-            document = json_readings.load(message.payload)
+                return [
+                    self._bare(names["asset"], names["sensor"], bytes(message.payload), arrived)
+                ]
+            document = json_readings.load(bytes(message.payload))
         except (FaultwatchError, ValueError) as error:
             metrics.REJECTS.labels("mqtt").inc()
             log.warning(

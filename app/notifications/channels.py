@@ -23,7 +23,16 @@ class DeliveryError(Exception):
 
 
 def send(destination: Any, message: Message, now: int) -> None:
-    _CHANNELS[destination.kind](destination, message, now)
+    try:
+        _CHANNELS[destination.kind](destination, message, now)
+    except DeliveryError:
+        raise
+    except (
+        Exception
+    ) as error:  # Apprise alone has a hundred plug-ins, each with its own ways to fail
+        raise DeliveryError(
+            f"The receiver could not be reached ({type(error).__name__})."
+        ) from None
 
 
 def _webhook(destination: Any, message: Message, now: int) -> None:
@@ -58,7 +67,9 @@ def _alertmanager(destination: Any, message: Message, now: int) -> None:
                 **{name: f"{alarm[name]:.3g}" for name in ("score", "peak_score") if alarm[name]},
             },
             "startsAt": min(alarm["created"], format_time(now)),
-            "endsAt": format_time(now if alarm["state"] == "cleared" else now + ALERT_LIFE),
+            "endsAt": format_time(
+                now if alarm["end"] or alarm["shelved_until"] else now + ALERT_LIFE
+            ),
             "generatorURL": message.link(alarm),
         }
         for alarm in message.alarms
@@ -85,17 +96,12 @@ def _client() -> httpx.Client:
 
 
 def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
-    try:
-        # Streamed, so that the receiver's answer is never read: only its status matters.
-        with _client().stream("POST", url, content=body, headers=headers) as response:
-            if not response.is_success:
-                raise DeliveryError(
-                    f"The receiver answered {response.status_code}.", response.status_code
-                )
-    except (httpx.HTTPError, UnicodeError) as error:
-        raise DeliveryError(
-            f"The receiver could not be reached ({type(error).__name__})."
-        ) from None
+    # Streamed, so that the receiver's answer is never read: only its status matters.
+    with _client().stream("POST", url, content=body, headers=headers) as response:
+        if not response.is_success:
+            raise DeliveryError(
+                f"The receiver answered {response.status_code}.", response.status_code
+            )
 
 
 _CHANNELS = {"webhook": _webhook, "alertmanager": _alertmanager, "apprise": _apprise}

@@ -78,6 +78,9 @@ def send_test(db: Database, name: str, site: str) -> None:
         )
     except channels.DeliveryError as error:
         raise ConflictError(f"The test message to {name!r} was not delivered. {error}") from None
+    with db.write() as tx:  # a receiver that had answered 410 is back
+        working = destinations.update().where(destinations.c.id == destination.id)
+        tx.conn.execute(working.values(enabled=True, error=None))
 
 
 def _named(tx: Tx, name: str) -> Any:

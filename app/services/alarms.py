@@ -142,6 +142,7 @@ def shelve(tx: Tx, alarm_id: int, until: object) -> dict[str, Any]:
         raise InvalidError(f"`until` must be later than now, {format_time(tx.now)}.", "until")
     update(tx, alarm_id, shelved_until=end)
     record(tx, alarm_id, f"shelved until {format_time(end)[:16].replace('T', ' ')} UTC")
+    notify(tx, alarm_id, "shelved")
     return describe(tx, alarm_id)
 
 
@@ -164,7 +165,7 @@ def record(tx: Tx, alarm_id: int, event: str) -> None:
 
 def notify(tx: Tx, alarm_id: int, event: str) -> None:
     alarm = view(fetch(tx, alarm_id), tx.now)
-    if not alarm["quiet"] and alarm["shelved_until"] is None:
+    if not alarm["quiet"] and (alarm["shelved_until"] is None or event == "shelved"):
         outbox.queue(tx, event, alarm)
 
 

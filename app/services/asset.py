@@ -13,6 +13,7 @@ from faultwatch.app.db.database import Tx, to_json
 from faultwatch.app.errors import NotFoundError, TooLargeError
 from faultwatch.app.schemas import AssetSettings
 from faultwatch.app.services.state import Period, State, load_state
+from faultwatch.app.times import EARLIEST
 
 
 @dataclass(slots=True)
@@ -57,6 +58,13 @@ class Asset:
     @property
     def width(self) -> int:
         return len(self.sensors)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first and the last reading's times. With no readings, a range that holds nothing."""
+        if self.first_time is None or self.last_time is None:
+            return EARLIEST, EARLIEST - 1
+        return self.first_time, self.last_time
 
     @property
     def training(self) -> bool:

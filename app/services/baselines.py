@@ -37,7 +37,7 @@ def request_model(tx: Tx, name: str, request: Training) -> int:
 
 
 def _pin(tx: Tx, asset: Asset, ranges: list[tuple[int, int]]) -> None:
-    first, last = asset.first_time or 0, asset.last_time or 0
+    first, last = asset.span
     ranges = sorted((max(start, first), min(end, last)) for start, end in ranges)
     found = sum(rows.count(tx, asset.id, start, end, FEWEST_PINNED) for start, end in ranges)
     if found < FEWEST_PINNED:
@@ -51,7 +51,9 @@ def _pin(tx: Tx, asset: Asset, ranges: list[tuple[int, int]]) -> None:
         )
     ranges = [(start, end) for start, end in ranges if start <= end]
     state = asset.state
-    later_sensors = [p for p in state.periods if p.kind == "sensor" and p.start > ranges[0][0]]
+    later_sensors = [
+        p for p in state.periods if p.kind == "sensor" and p.start > max(end for _, end in ranges)
+    ]
     state.periods = [Period("pinned", start, end) for start, end in ranges] + later_sensors
     episode = state.anomaly.episode
     if episode is None or not any(start <= episode.last <= end for start, end in ranges):
@@ -89,7 +91,8 @@ def add_change(tx: Tx, name: str, new: NewChange, future: int) -> dict[str, Any]
             Period("change", time, key=change["id"], readings=since, elapsed=elapsed)
         )
         asset.want_model("maintenance change", tx.actor)
-        if standing and since:
+        if standing and since and standing[0].label is None:  # it was the changed machine
+            alarms.update(tx, standing[0].id, learnt=True)
             asset.state.excused = 1.5 * standing[0].peak_score
             asset.state.excused_until = asset.wanted
     assets.save(tx, asset)
@@ -110,12 +113,8 @@ def delete_change(tx: Tx, name: str, change_id: int) -> None:
     state = asset.state
     state.periods = [p for p in state.periods if (p.kind, p.key) != ("change", change_id)]
     for period in state.periods:
-        if (
-            period.end == time - 1
-            and period.kind in ("baseline", "change")
-            and not life.learning_period(asset)
-        ):
-            period.end = None  # this change had cut its learning short
+        if period.end == time - 1:  # this change had cut its learning short
+            life.reopen(asset, period)
     state.excused = 0
     if life.can_refit(asset):
         asset.want_model("maintenance change deleted", tx.actor)

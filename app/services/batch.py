@@ -61,8 +61,8 @@ class Batch:
                 self.rejected[int(index[row])] = (
                     f"The value of {sensors[column]!r} is infinite: send a number, or null."
                 )
-            keep = ~infinite.any(axis=1)
-            assets = [asset for asset, kept in zip(assets, keep, strict=True) if kept]
+            keep = np.flatnonzero(~infinite.any(axis=1))
+            assets = [assets[row] for row in keep]
             times, values, index = times[keep], values[keep], index[keep]
         for asset, rows in _group(assets):
             if problem := limits.name_problem(asset):

@@ -55,9 +55,9 @@ def gather(tx: Tx, asset: Asset) -> Dataset:
 
     def healthy(*kinds: str) -> list[Span]:
         found = [
-            (max(p.start, asset.first_time or EARLIEST), min(p.until, newest))
+            (max(p.start, asset.span[0]), min(p.until, newest))
             for p in periods
-            if p.kind in kinds and (p.kind != "sensor" or p.readings >= 5)
+            if p.kind in kinds and (p.kind != "sensor" or p.readings >= life.FEWEST_SAMPLES)
         ]
         return spans.without(found, suspect)
 
@@ -85,6 +85,11 @@ def gather(tx: Tx, asset: Asset) -> Dataset:
     if not len(X):
         raise ValueError("The baseline has no reading of a running machine from a sensor in use.")
 
+    samples = sum((~np.isnan(rows.values[:, slots])).sum(axis=0) for rows in sound) + np.zeros(
+        len(slots)
+    )
+    X[:, samples < life.FEWEST_SAMPLES] = np.nan
+
     names = np.full(len(X), None, object)
     for label in known:
         if label["kind"] == "fault":
@@ -95,11 +100,11 @@ def gather(tx: Tx, asset: Asset) -> Dataset:
         "weights": np.where(spans.cover(normal, times), NORMAL_WEIGHT, 1.0),
         "context": np.array([asset.sensors[slot].role == "context" for slot in slots]),
         **_tasks(tx, asset, times),
-        **_new_sensors(asset, slots),
+        **_new_sensors(asset, slots, samples, times),
     }
     recipe = {
         "ranges": spans.union(
-            (max(p.start, asset.first_time or EARLIEST), min(p.until, newest))
+            (max(p.start, asset.span[0]), min(p.until, newest))
             for p in periods
             if p.kind != "sensor"
         ),
@@ -113,7 +118,7 @@ def gather(tx: Tx, asset: Asset) -> Dataset:
 
 
 def _trusted_until(tx: Tx, asset: Asset) -> int:
-    newest = asset.last_time or EARLIEST
+    newest = asset.span[1]
     period = life.learning_period(asset)
     if asset.model is not None or period is None or period.kind != "baseline":
         return newest
@@ -128,19 +133,16 @@ def _alarmed(tx: Tx, asset: Asset) -> list[Span]:
     table = tables.alarms
     periods = asset.state.periods
     during = alarms.overlaps(min(p.start for p in periods), max(p.until for p in periods))
-    found = alarms.find(tx, asset, table.c.kind.in_(["anomaly", "limit"]), ~table.c.learnt, during)
-    vouched = [(p.start, p.until) for p in periods if p.kind == "pinned"]
     result: list[Span] = []
-    for row in found:
-        span = row.start_time, LATEST if row.end_time is None else row.end_time
-        # What alarmed under the old model, before a change was reported, is the changed machine.
-        reported = [
-            (p.start, p.until) for p in periods if p.kind == "change" and not row.provisional
-        ]
-        result += spans.without(
-            [span], vouched + (reported if row.label is None and row.kind == "anomaly" else [])
-        )
-    return result
+    for row in alarms.find(tx, asset, table.c.kind.in_(["anomaly", "limit"]), during):
+        start, end = row.start_time, LATEST if row.end_time is None else row.end_time
+        if (
+            row.learnt
+        ):  # but if it stood across a change, its first part is the fault that was mended
+            changes = [p.start for p in periods if p.kind == "change" and start < p.start <= end]
+            end = min(changes, default=start) - 1
+        result.append((start, end))
+    return spans.without(result, [(p.start, p.until) for p in periods if p.kind == "pinned"])
 
 
 def _share(tx: Tx, asset: Asset, labelled: list[Span]) -> list[Span]:
@@ -176,12 +178,18 @@ def _tasks(tx: Tx, asset: Asset, times: Times) -> dict[str, Any]:
     return {"tasks": tasks, "task_progress": gone}
 
 
-def _new_sensors(asset: Asset, slots: list[int]) -> dict[str, Any]:
+def _new_sensors(asset: Asset, slots: list[int], samples: Floats, times: Times) -> dict[str, Any]:
     periods = asset.state.periods
     own = {period.key: period for period in periods if period.kind == "sensor"}
     shared = max(period.until for period in periods if period.kind != "sensor")
-    return {
-        "learn_until": np.array([max(shared, own[s].until) if s in own else shared for s in slots])
-        / SECOND,
-        "progress": np.array([life.progress(asset, own[s]) if s in own else 1.0 for s in slots]),
-    }
+    until, progress = np.full(len(slots), shared), np.ones(len(slots))
+    for column, slot in enumerate(slots):
+        joined = asset.state.joined.get(asset.sensors[slot].name, EARLIEST)
+        if slot in own:
+            until[column] = max(shared, own[slot].until)
+            progress[column] = life.progress(asset, own[slot])
+        elif samples[column] < life.SENSOR_SAMPLES and (times < joined).mean() > 0.25:
+            progress[column] = (
+                samples[column] / life.SENSOR_SAMPLES / 2
+            )  # it missed much of the baseline
+    return {"learn_until": until / SECOND, "progress": progress}

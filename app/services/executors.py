@@ -68,7 +68,7 @@ class Workers:
 def _prepare(server: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then stops us
     if hasattr(os, "nice"):
-        os.nice(15)
+        os.nice(5)
         threading.Thread(target=_die_with, args=(server,), daemon=True).start()
 
 

@@ -51,7 +51,7 @@ def configure(tx: Tx, name: str, change: AssetSettings) -> dict[str, Any]:
         after.false_alarm_rate,
         after.running_when,
     )
-    if refit and asset.model is not None:
+    if refit and life.can_refit(asset):
         asset.want_model("settings changed", tx.actor)
     if before.silent_after != after.silent_after and asset.patience is not None:
         asset.patience = int((after.silent_after or 0) * SECOND) or None
@@ -74,7 +74,7 @@ def add_sensor(tx: Tx, name: str, new: NewSensor) -> dict[str, Any]:
     known = asset.sensor(new.name)
     if known is None:
         assets.add_sensors(tx, asset, [new.name])
-    elif not known.retired:
+    elif not known.retired and (asset.readings or known != Sensor(known.slot, known.name)):
         raise ConflictError(
             f"{name!r} has a sensor {new.name!r} already. PATCH it to change it.", "name"
         )
@@ -107,7 +107,7 @@ def _change(tx: Tx, asset: Asset, before: Sensor, **values: Any) -> dict[str, An
     tx.conn.execute(row.values(**asdict(after)))
 
     changed = (before.role, before.retired) != (after.role, after.retired)
-    if changed and asset.model is not None and asset.state.samples[after.slot]:
+    if changed and life.can_refit(asset) and asset.state.samples[after.slot]:
         asset.want_model(
             f"{after.name} is now {'retired' if after.retired else after.role}", tx.actor
         )

@@ -13,7 +13,7 @@ from faultwatch.app.services import asset as assets
 from faultwatch.app.services.asset import Asset
 from faultwatch.app.services.episodes import Tracker
 from faultwatch.app.services.paging import Paging
-from faultwatch.app.services.state import Period, State
+from faultwatch.app.services.state import Period
 from faultwatch.app.times import EARLIEST, LATEST, SECOND, format_times
 from faultwatch.models.filling import nearest
 
@@ -64,18 +64,18 @@ def _estimates(tx: Tx, asset: Asset, rows: Rows) -> Floats:
     """For a sensor that a reading predates, its value in the nearest reading that has it."""
     estimates = np.full(rows.values.shape, np.nan)
     neighbours: dict[int, Rows] = {}  # sensors added together share them
-    for period in asset.state.periods:
-        old = rows.times < period.start
-        if period.kind != "sensor" or period.key is None or not old.any():
+    for name, joined in asset.state.joined.items():
+        old, sensor = rows.times < joined, asset.sensor(name)
+        if sensor is None or not old.any():
             continue
-        if period.start not in neighbours:
-            parts = sampling.sample(tx, asset, [(period.start, period.until)], NEIGHBOURS)
+        if joined not in neighbours:
+            parts = sampling.sample(tx, asset, [(joined, LATEST)], NEIGHBOURS)
             found = [stored.read(tx, asset.id, asset.width, *span) for span in parts]
-            neighbours[period.start] = Rows.join([Rows.empty(asset.width), *found])
-        donors = neighbours[period.start].values
-        donors = donors[~np.isnan(donors[:, period.key])]
+            neighbours[joined] = Rows.join([Rows.empty(asset.width), *found])
+        donors = neighbours[joined].values
+        donors = donors[~np.isnan(donors[:, sensor.slot])]
         if len(donors):
-            shared = [s.slot for s in asset.sensors if s.in_use and s.slot != period.key]
+            shared = [s.slot for s in asset.sensors if s.in_use and s.slot != sensor.slot]
             both = np.clip(np.vstack([rows.values[old], donors])[:, shared], -1e100, 1e100)
             count = int(old.sum())
             known = np.ma.masked_invalid(both[:, ~np.isnan(both[:count]).all(axis=0)])
@@ -83,7 +83,9 @@ def _estimates(tx: Tx, asset: Asset, rows: Rows) -> Floats:
             scaled = (
                 (known - known[count:].mean(axis=0)) / np.where(spread > 0, spread, 1)
             ).filled(0)
-            estimates[old, period.key] = donors[nearest(scaled[:count], scaled[count:]), period.key]
+            estimates[old, sensor.slot] = donors[
+                nearest(scaled[:count], scaled[count:]), sensor.slot
+            ]
     return np.where(np.isnan(rows.values), estimates, np.nan)
 
 
@@ -107,12 +109,21 @@ def delete(tx: Tx, name: str, start: int, end: int) -> int:
         state.anomaly = Tracker()
     for tracker in state.limits.values():
         tracker.latest = asset.last_time
+    for label in labels.find(tx, asset, start, end):
+        left = stored.count(tx, asset.id, label["start"], label["end"], at_most=1)
+        if not left and label["kind"] != "ignore":
+            tx.conn.execute(tables.labels.delete().where(tables.labels.c.id == label["id"]))
+            asset.want_model("readings deleted", tx.actor)
+    first, last = asset.span
     for period in state.periods:
+        if period.end is not None and start <= period.end <= end:
+            life.reopen(asset, period)
         period.readings = stored.count(tx, asset.id, period.start, period.until, period.readings)
+        period.earlier = (
+            min(period.earlier, state.samples[period.key or 0]) if period.kind == "sensor" else 0
+        )
         period.next_check = period.next_fit = 0
-        if period.end is None:
-            since = max(period.start, asset.first_time or 0)
-            period.elapsed = max(min(period.elapsed, (asset.last_time or 0) - since), 0)
+        period.elapsed = max(min(period.elapsed, last - max(period.start, first)), 0)
     state.periods = [p for p in state.periods if p.kind != "sensor" or state.samples[p.key or 0]]
     baseline = [p for p in state.periods if p.kind != "sensor"]
     left = sum(stored.count(tx, asset.id, p.start, p.until, life.FIRST_MODEL) for p in baseline)
@@ -187,15 +198,12 @@ def _erase(tx: Tx, asset: Asset, start: int, end: int) -> int:
 def _start_afresh(tx: Tx, asset: Asset) -> None:
     for alarm in alarms.find(tx, asset, alarms.ACTIVE):
         alarms.end_standing(tx, asset, alarm, "cleared: the baseline was deleted")
-    old = asset.state
-    asset.state = State(
-        [Period("baseline", readings=asset.readings)],
-        old.samples,
-        old.settled,
-        old.summarised,
-        old.unsummarised,
-    )
+    asset.state.periods = [Period("baseline", readings=asset.readings)]
+    asset.state.anomaly, asset.state.excused = Tracker(), 0
+    if not asset.readings:
+        asset.state.joined = {}
     asset.model, asset.held, asset.patience = None, False, None
+    asset.wanted += 1  # past any fit that is under way
     asset.trained, asset.training_error = asset.wanted, None
     if life.can_refit(asset):
         asset.want_model("readings deleted", tx.actor)

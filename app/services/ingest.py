@@ -126,7 +126,9 @@ def _take(
             times, values, index = times[order], values[order], index[order]
 
     records = monitor.take(tx, times, values, index, outcome, quiet=history)
-    if records and not history:
+    if history:
+        asset.state.backfilled = max(asset.state.backfilled, int(times[-1]))
+    elif records:
         interval = monitor.rules.interval if monitor.model else None
         note_arrival(asset, tx.now, previous, records[0][1], interval, monitor.chosen_age)
     return records

@@ -33,10 +33,10 @@ def create(tx: Tx, new: NewLabel) -> dict[str, Any]:
         start = alarm.start_time
         end = max(start, asset.last_time or start) if alarm.end_time is None else alarm.end_time
         teaches = alarm.kind in ("anomaly", "limit")
-    if new.kind == "fault" and not teaches:
+    if new.kind != "ignore" and not teaches:
         raise InvalidError(
-            f"A {alarm.kind} alarm is about an instrument, and its readings do not show a fault of "
-            "the machine. Acknowledge it, or label it `ignore`.",
+            f"A {alarm.kind} alarm is about an instrument, and says nothing of the machine's "
+            "health. Acknowledge it, or label it `ignore`.",
             "kind",
         )
 
@@ -120,11 +120,8 @@ def _apply(tx: Tx, asset: Asset, label_id: int, new: NewLabel, start: int, end: 
             alarms.update(tx, alarm.id, label_id=label_id, learnt=False)
         alarms.update(tx, alarm.id, acknowledged_by=alarm.acknowledged_by or tx.actor)
         alarms.record(tx, alarm.id, f"labelled {new.kind}" + (f": {new.name}" if new.name else ""))
-        if (
-            standing
-            and new.kind != "fault"
-            and not (alarm.label == "fault" and alarm.id == new.alarm)
-        ):
+        disputed = any(label["kind"] == "fault" for label in find(tx, asset, latest, latest))
+        if standing and (new.kind == "ignore" or not (disputed or new.kind == "fault")):
             if new.kind == "normal" and episode and episode.alarm == alarm.id:
                 # Until the model has learnt it, the same state must not alarm again.
                 asset.state.excused = 1.5 * max(episode.level, episode.score)

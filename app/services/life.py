@@ -12,11 +12,14 @@ from faultwatch.app.db.database import SYSTEM
 from faultwatch.app.db.rows import Flags
 from faultwatch.app.services.asset import Asset
 from faultwatch.app.services.state import Period
-from faultwatch.app.times import SECOND, Times, describe_duration
+from faultwatch.app.times import EARLIEST, SECOND, Times, describe_duration
 
 FIRST_MODEL = 200
 LEARNING_READINGS = 1000
 SENSOR_SAMPLES = 400
+FEWEST_SAMPLES = 5  # a name seen less often may be a typo, and gets no weight
+# A new sensor's period ends without its samples after this many of the asset's readings.
+SENSOR_PATIENCE = 10_000
 GROWTH = 1.25
 # The first readings after maintenance show how the machine now is, and are learnt as they come.
 CHANGE_READINGS = 40
@@ -83,11 +86,12 @@ def readings_to_next_check(asset: Asset) -> int | None:
     counts = []
     for period in asset.state.periods:
         if period.end is None:
-            counts.append(max(period.next_check, _first_fit(period)) - period.readings)
-            if period.elapsed and period.readings > 1:
+            slowness = max(period.watched // max(period.readings, 1), 1)  # of a sensor
+            counts.append(slowness * (max(period.next_check, _first_fit(period)) - period.readings))
+            if period.elapsed and period.watched > 1:
                 left = asset.settings.learning_period * SECOND - period.elapsed
-                by_time = math.ceil(left * (period.readings - 1) / period.elapsed)
-                counts.append(max(by_time, _needed(period) - period.readings))
+                by_time = math.ceil(left * (period.watched - 1) / period.elapsed)
+                counts.append(max(by_time, slowness * (_needed(period) - period.readings)))
     return max(min(counts), 1) if counts else None
 
 
@@ -97,7 +101,10 @@ def advance(asset: Asset, times: Times, counted: Flags | None, interval: float |
     if not periods:
         return False
     previous = int(times[0]) if asset.last_time is None else asset.last_time
-    longest = max(LONGEST_STEP, 5 * interval) if interval else math.inf
+    if interval is None:  # there is no model yet to have measured it
+        own = periods[0].elapsed / max(periods[0].watched, 1)
+        interval = float(np.median(np.diff(times))) if len(times) > 2 else own
+    longest = max(LONGEST_STEP, 5 * interval)
     if len(times) == 1 and counted is None:
         steps = [min(int(times[0]) - previous, longest)]
     else:
@@ -120,28 +127,36 @@ def count_late(asset: Asset, times: Times) -> None:
         _check(asset, period)
 
 
-def open_sensor(asset: Asset, slot: int, time: int) -> None:
-    """A sensor's first sample, once there is a model, starts a learning period of its own."""
-    if asset.model is not None or asset.training:
-        asset.state.periods.append(Period("sensor", time, key=slot))
-
-
 def close(asset: Asset, period: Period, end: int) -> None:
     period.end = end
     if period.kind == "baseline":  # history that is imported later stays out of it
-        period.start = min(asset.first_time or end, end)
+        period.start = min(asset.span[0], end)
+
+
+def reopen(asset: Asset, period: Period) -> None:
+    """Go on learning, if this was the asset's latest period."""
+    own = [p for p in asset.state.periods if p.kind != "sensor"]
+    if period is own[-1] and period.kind != "pinned":
+        period.end = None
+        if period.kind == "baseline":
+            period.start = EARLIEST
 
 
 def _count(asset: Asset, period: Period, times: Times, steps: list[float]) -> bool:
     before = period.readings, period.elapsed
     period.elapsed += int(sum(steps))
+    period.watched += len(steps)
     if period.kind == "sensor":
-        period.readings = asset.state.samples[period.key or 0]
+        period.readings = asset.state.samples[period.key or 0] - period.earlier
     else:
         period.readings += len(steps)
     length = asset.settings.learning_period * SECOND
-    if period.readings < _needed(period) or period.elapsed < length:
+    given_up = period.kind == "sensor" and period.watched >= SENSOR_PATIENCE
+    if period.elapsed < length or not (given_up or period.readings >= _needed(period)):
         return _check(asset, period)
+    if period.readings < FEWEST_SAMPLES:
+        asset.state.periods.remove(period)
+        return False
     by_time = int(np.searchsorted(before[1] + np.cumsum(steps), length))
     by_count = len(steps) - 1 if period.kind == "sensor" else _needed(period) - before[0] - 1
     close(asset, period, int(times[min(max(by_time, by_count), len(times) - 1)]))
@@ -175,7 +190,7 @@ def _refit(asset: Asset, period: Period, reason: str) -> None:
 
 
 def _first_fit(period: Period) -> int:
-    return FIRST_MODEL if period.kind == "baseline" else 5
+    return FIRST_MODEL if period.kind == "baseline" else FEWEST_SAMPLES
 
 
 def _needed(period: Period) -> int:

@@ -17,6 +17,7 @@ from faultwatch.app.services.batch import ACCEPTED, Outcome
 from faultwatch.app.services.episodes import OFF_READINGS
 from faultwatch.app.services.gauges import Rules
 from faultwatch.app.services.merging import merge
+from faultwatch.app.services.state import Period
 from faultwatch.app.services.stream import Stream
 from faultwatch.app.services.versions import Model
 from faultwatch.app.services.watch import Watch
@@ -48,6 +49,15 @@ class Monitor:
         self.chosen_age = min(
             (s.max_age for s in asset.sensors if s.in_use and s.max_age), default=None
         )
+        self.unlearnt: set[int] = set()
+        if model := self.model:
+            learnt = {
+                slot
+                for slot, ratio in zip(model.slots, model.scorer.sigma_ratio, strict=True)
+                if ratio <= 1
+            }
+            learnt |= {period.key or 0 for period in asset.state.periods if period.kind == "sensor"}
+            self.unlearnt = {s.slot for s in asset.sensors if s.in_use} - learnt
         self._stream: Stream | None = None
         self._pending: Rows | None = None
 
@@ -74,7 +84,10 @@ class Monitor:
         """The newest reading has waited long enough for its other sensors."""
         stream = self._open(tx)
         if self._pending is not None:
-            self._judge(self._watch(tx, quiet=False), stream, self._pending)
+            watch = self._watch(tx, quiet=False)
+            heeded = watch.heeded(self._pending.times, self._judge(watch, stream, self._pending))
+            for sensor in self.limited:
+                watch.limits(sensor, self._pending, heeded)
         self._pending = self.asset.pending_until = None
 
     def catch_up(self, tx: Tx, start: int, quiet: bool) -> None:
@@ -121,8 +134,10 @@ class Monitor:
             running = self._judge(watch, stream, rows)
         outcome.scores[index], outcome.models[index] = rows.scores[place], rows.models[place]
         heeded = watch.heeded(rows.times, running)
+        # Whether the machine runs is not known until the reading's switch has come.
+        known = slice(-1 if waiting and self.rules.running else None)
         for sensor in self.limited:
-            watch.limits(sensor, rows, heeded)
+            watch.limits(sensor, rows[known], None if heeded is None else heeded[known])
 
         if merged is not None:
             stored.upsert(tx, asset.id, rows[merged.changed & ~merged.new])
@@ -217,17 +232,30 @@ class Monitor:
         added = present[0] if len(rows) == 1 else present.sum(axis=0)
         if known is not None:
             added = added - (known.values == known.values).sum(axis=0)
-        if 0 in state.samples:
-            for slot in np.flatnonzero((np.array(state.samples) == 0) & (added > 0)).tolist():
-                life.open_sensor(self.asset, slot, int(rows.times[present[:, slot].argmax()]))
+        if self.unlearnt or 0 in state.samples:
+            self._welcome(rows.times, present, np.flatnonzero(added).tolist())
         state.samples = list(map(int.__add__, state.samples, added.tolist()))
 
+    def _welcome(self, times: Times, present: Flags, slots: list[int]) -> None:
+        """Note each sensor's first sample, and start learning those that the model lacks."""
+        asset, state = self.asset, self.asset.state
+        for slot in slots:
+            if slot in self.unlearnt or not state.samples[slot]:
+                first = int(times[present[:, slot].argmax()])
+                if not state.samples[slot] and (asset.readings or first > times[0]):
+                    state.joined[self.names[slot]] = first
+                if slot in self.unlearnt:
+                    self.unlearnt.remove(slot)
+                    state.periods.append(
+                        Period("sensor", first, key=slot, earlier=state.samples[slot])
+                    )
+
     def _is_incomplete(self, values: Floats) -> bool:
-        if self.model is None:
-            return False
         missing = values != values
         if not np.count_nonzero(missing):
             return False
+        if self.model is None:
+            return self.rules.running is not None and bool(missing[self.rules.running[0]])
         missing[self.asset.state.silent] = False
         return bool((missing & np.isfinite(self.rules.silent_after)).any())
 

@@ -15,8 +15,11 @@ GATHER = 10 * SECOND
 
 
 def queue(tx: Tx, event: str, alarm: dict[str, Any]) -> None:
-    gather = alarm["kind"] == "silent"
-    targets = tx.conn.scalars(sa.select(destinations.c.id).where(destinations.c.enabled)).all()
+    gather = alarm["kind"] == "silent" and event != "shelved"
+    query = sa.select(destinations.c.id).where(destinations.c.enabled)
+    if event == "shelved":  # news only to a receiver that would go on paging
+        query = query.where(destinations.c.kind == "alertmanager")
+    targets = tx.conn.scalars(query).all()
     if not targets:
         return
     message = {

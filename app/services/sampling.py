@@ -8,6 +8,7 @@ from faultwatch.app.db.summaries import Summaries
 from faultwatch.app.services import spans
 from faultwatch.app.services.asset import Asset
 from faultwatch.app.services.spans import Span
+from faultwatch.app.times import LATEST
 
 # At most this many summaries are weighed, so that the cost stops growing with the history.
 CANDIDATES = 3000
@@ -35,7 +36,7 @@ def sample(tx: Tx, asset: Asset, wanted: list[Span], readings: int) -> list[Span
 
 def survey(tx: Tx, asset: Asset, wanted: list[Span]) -> Summaries:
     """The summaries that touch these ranges, thinned evenly where there are very many."""
-    start, end = (wanted[0][0], wanted[-1][1]) if wanted else (1, 0)
+    start, end = (wanted[0][0], wanted[-1][1]) if wanted else (LATEST + 1, LATEST + 1)
     blocks = summaries.read(tx, asset.id, asset.width, start, end, CANDIDATES)
     starts, ends = np.array(wanted, np.int64).reshape(-1, 2).T
     following = np.minimum(ends.searchsorted(blocks.first_times), len(ends) - 1)

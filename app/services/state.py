@@ -17,7 +17,9 @@ class Period:
     start: int = EARLIEST
     end: int | None = None
     key: int | None = None  # the change's id, or the sensor's slot
-    readings: int = 0
+    readings: int = 0  # for a sensor, its own samples
+    watched: int = 0  # the asset's readings
+    earlier: int = 0  # a sensor's samples from before the period
     elapsed: int = 0  # running time, in microseconds
     next_check: int = 0  # in `readings`, like `next_fit`
     next_fit: int = 0
@@ -31,6 +33,9 @@ class Period:
 class State:
     periods: list[Period] = field(default_factory=list)
     samples: list[int] = field(default_factory=list)  # by slot
+    joined: dict[str, int] = field(
+        default_factory=dict
+    )  # the first sample of a sensor that came later
     # The newest reading that is complete. A later one is still being merged.
     settled: int = EARLIEST - 1
     # The end of the newest summary, and how many readings follow it.
@@ -39,6 +44,7 @@ class State:
     # How far the asset's clock is behind ours, and the longest recent wait between uploads.
     lag: int | None = None
     upload_gap: int = 0
+    backfilled: int = EARLIEST - 1  # the newest reading that came as history
 
     anomaly: Tracker = field(default_factory=Tracker)
     limits: dict[str, Tracker] = field(default_factory=dict)  # by sensor

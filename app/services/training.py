@@ -12,6 +12,7 @@ from faultwatch.app.services import asset as assets
 from faultwatch.app.services import dataset, life, versions
 from faultwatch.app.services.asset import Asset
 from faultwatch.app.services.monitor import Monitor
+from faultwatch.app.services.state import Period
 
 SEED = 0
 # Readings that a first model looks back over, at most.
@@ -57,11 +58,23 @@ def fit(db: Database, asset_id: int) -> Fit:
 
 def publish(tx: Tx, asset: Asset, result: Fit) -> None:
     """`asset` is locked. A failed fit leaves the last good model active."""
-    asset.trained = max(asset.trained, result.wanted)
+    if result.wanted <= asset.trained:  # its readings were deleted meanwhile
+        return
+    asset.trained = result.wanted
     asset.training_error = result.error
+    periods = asset.state.periods
+    if (
+        asset.model is None
+        and result.error
+        and periods[0].kind == "baseline"
+        and periods[0].end is not None
+    ):
+        asset.state.periods = [Period("baseline")]  # nothing was learnt, so learning is not over
+    # A first model looks back for alarms, so it must not be one that a pinned baseline has overtaken.
+    overtaken = asset.model is None and asset.training and periods[0].kind == "pinned"
     if asset.trained >= asset.state.excused_until:
         asset.state.excused = 0
-    if result.error is None and asset.readings:
+    if result.error is None and not overtaken:
         first = asset.model is None
         version = _store(tx, asset, result)
         if not asset.held:
@@ -116,7 +129,7 @@ def _catch_up(tx: Tx, asset: Asset, recipe: dict[str, Any]) -> None:
     backlog = rows.read(tx, asset.id, asset.width, start, limit=CATCH_UP_READINGS, newest=True)
     if not len(backlog):
         return
-    Monitor(tx, asset).catch_up(tx, int(backlog.times[0]), quiet=asset.seen is None)
+    Monitor(tx, asset).catch_up(tx, int(backlog.times[0]), quiet=start <= asset.state.backfilled)
     period = life.learning_period(asset)
     if period and period.readings > life.GROWTH * (period.readings - len(backlog)):
         asset.want_model("more readings", SYSTEM)

@@ -44,8 +44,9 @@ class Watch:
             return
         if state.excused:
             scores = np.where(scores <= state.excused, 0.0, scores)
-        heeded = self.heeded(scored.times, None)
-        rows = np.arange(len(scores)) if heeded is None else np.flatnonzero(heeded)
+        # A reading with every sensor missing says nothing, either way.
+        informative = ~np.isnan(scored.frame[-len(scores) :]).all(axis=1)
+        rows = np.arange(len(scores))[self.heeded(scored.times, informative)]
 
         def opening(row: int, episode: Episode) -> dict[str, Any]:
             return anomalies.opening(self.asset, scored, int(rows[row]), episode)

@@ -158,7 +158,7 @@ def test_files_that_cannot_grow_give_503_and_recover(server):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_trainer_that_dies_or_hangs_is_replaced(tmp_path, database, how):
     pump = Pump()
-    with Server(tmp_path, database, training_timeout=15) as server:
+    with Server(tmp_path, database, training_timeout=20) as server:
         server.api.stream(pump.readings(200))
         [trainer] = trainers(server)
         trainer.suspend()

@@ -95,3 +95,19 @@ def test_the_simulated_operator_ends_a_harmless_step(tmp_path):
     alone, helped = (backtest(path, "--train-rows", "600", *more) for more in ([], ["--operator"]))
     assert sum(row["alarm"] == "1" for row in alone) > 590
     assert 30 <= sum(row["alarm"] == "1" for row in helped) < 100
+
+
+def test_an_ingest_token_imports_in_the_assets_zone(server, tmp_path):
+    server.api.call("PATCH", "/assets/pump", {"timezone": "Europe/Berlin"})
+    path = tmp_path / "a.csv"
+    path.write_text("time,a\n2026-05-01 12:00,1\n2999-05-01 12:00,2\n")
+    run = server.command("import", path, "--asset", "pump", "--token", server.token("t", "ingest"))
+    assert run.returncode == 1 and "ahead of the server's clock" in run.stderr
+    assert [item["time"] for item in server.api.stored()] == ["2026-05-01T10:00:00.000000Z"]
+
+
+def test_a_download_imports_as_the_same_readings(server, tmp_path):
+    server.api.stream(Pump().readings(210))
+    path = tmp_path / "a.csv"
+    path.write_bytes(server.api.http.get("/readings?asset=pump&format=csv").content)
+    assert "210 were there already" in server.command("import", path, "--asset", "pump").stdout

@@ -53,7 +53,8 @@ def broker(tmp_path):
     port, config = free_port(), tmp_path / "mosquitto.conf"
     # `user root` keeps it from dropping privileges where tests run as root, and is ignored elsewhere.
     config.write_text(
-        f"listener {port} 127.0.0.1\nallow_anonymous true\nuser root\npersistence true\npersistence_location {tmp_path}/\n"
+        f"listener {port} 127.0.0.1\nallow_anonymous true\nuser root\n"
+        f"persistence true\npersistence_location {tmp_path}/\n"
     )
     with Program([require("mosquitto"), "-c", config], port, tmp_path / "broker.log") as running:
         running.send = lambda *messages: publish.multiple(
@@ -63,7 +64,7 @@ def broker(tmp_path):
 
 
 def subscriber(tmp_path, broker, database=None, **settings):
-    topics = "readings,plant/{asset}/{sensor}"
+    topics = "readings,plant/{asset}/{sensor},plant/{asset}/json"
     return Server(
         tmp_path,
         database,
@@ -108,7 +109,7 @@ def test_mqtt_takes_json_and_bare_values_and_outlives_bad_messages_and_its_broke
         )
 
         broker.stop()
-        broker.start().send(("readings", json.dumps(pump.readings(1)[0])))
+        broker.start().send(("plant/pump/json", json.dumps({"values": {"flow": 1}})))
         eventually(lambda: server.api.asset()["readings"] == 4)
 
 
@@ -120,7 +121,8 @@ def test_mqtt_acknowledges_only_after_the_commit(tmp_path, broker):
             broker.send(*(("readings", json.dumps(reading)) for reading in Pump().readings(50)))
             eventually(lambda: "database is unavailable" in server.log.read_text())
             server.kill()
-        eventually(lambda server=server.start(): count(server) == 50)
+        server.start()
+        eventually(lambda: count(server) == 50)
 
 
 def test_replicas_share_a_subscription(tmp_path, broker, postgres):

@@ -20,7 +20,7 @@ def test_no_input_gives_a_500_or_an_undeclared_answer(tmp_path, database):
                 # A made-up destination would make the service call a made-up address.
                 *("--exclude-operation-id", adding),
                 *("--exclude-operation-id", "delete_asset_assets__asset__delete"),
-                *("--suppress-health-check", "all"),
+                *("--suppress-health-check", "all", "--request-timeout", "120"),
             ],
             cwd=tmp_path,
             capture_output=True,

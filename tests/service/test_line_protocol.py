@@ -67,22 +67,39 @@ def test_a_bad_line_spoils_no_other(line):
     assert (len(good), bad) == (2, [1])
 
 
-def test_the_short_cut_agrees_with_the_grammar():
+def test_a_stray_quote_swallows_no_line():
+    good, bad = parsed('m a=1,s="oops 1\nm a=2 2\nm a=3 3\nm a=4,s=" x" 4')
+    assert ([values["a"] for _, values, _ in good], bad) == ([2, 3, 4], [0])
+
+
+def test_no_two_series_collide():
+    good, _ = parsed(
+        "a.b,asset=p x=1 1\na,asset=p b.x=2 1\na,asset=p,k=v\\,l\\=w x=3 1\na,asset=p,k=v,l=w x=4 1"
+    )
+    assert len({name for _, values, _ in good for name in values}) == 4
+
+
+def test_seconds_sent_as_nanoseconds_are_refused():
+    assert parsed(f"m a=1 {START}\nm a=1 {START}000000000", "ns")[1] == [0]
+
+
+def test_the_short_cut_agrees_with_the_grammar(monkeypatch):
     random = np.random.default_rng(0)
     pieces = ["m", "a=1", ",", ",b=2", ",t=v", " ", " 5", " a=1", "=", "i"]
     text = "\n".join(
         "m" + "".join(random.choice(pieces, random.integers(1, 6))) for _ in range(5000)
     )
-    quick, full = parsed(text), parsed(text + '\n# "')
-    assert quick == full and len(quick[0]) > 50
+    quick = parsed(text)
+    monkeypatch.setattr(line_protocol, "_split_plain", lambda line: None)
+    assert quick == parsed(text) and len(quick[0]) > 50
 
 
 @pytest.mark.parametrize(
     ("precision", "stamp"),
-    [("ns", 7200 * 10**9), ("u", 7200 * 10**6), ("ms", 7_200_000), ("m", 120), ("h", 2)],
+    [("ns", START * 10**9), ("u", START * 10**6), ("ms", START * 1000), ("m", START // 60), ("h", START // 3600)],
 )
 def test_precision(precision, stamp):
-    assert parsed(f"m a=1 {stamp}", precision)[0][0][2] == 7200 * 10**6
+    assert parsed(f"m a=1 {stamp}", precision)[0][0][2] == START * 10**6
 
 
 def test_a_partial_write_sent_twice_stores_the_good_lines_once(api):

@@ -147,3 +147,10 @@ def test_alertmanager_shows_a_long_fault_firing_throughout(api, limited, deliver
         api.send(limited.readings(40))
         deliver()
         eventually(lambda: firing() == [])
+
+        api.send(limited.readings(1, flow=30))
+        deliver(0.5)
+        assert firing() == ["pump"]
+        api.post(f"/alarms/{api.alarms()[0]['id']}/shelve", {"until": clock.seconds + 600})
+        deliver(0.5)
+        eventually(lambda: firing() == [])

@@ -1,7 +1,7 @@
 // One chart's data, as the traces and layout that Plotly takes.
 import { ticks } from "./time.js";
 
-export const MARGIN = { l: 64, r: 16, t: 4, b: 22 };
+export const MARGIN = { l: 64, r: 24, t: 4, b: 22 };
 const LOG_ABOVE = 12;
 const LOG_FLOOR = 0.1;
 
@@ -11,24 +11,23 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 const escape = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 /** The outline of each unbroken run: along its highs, and back along its lows if they differ. */
-function outline({ first, last, low, high, breaks }, floor = -Infinity) {
+function outline({ first, last, low, high, breaks }, pixel, floor = -Infinity) {
   const [line, dots] = [{ x: [], y: [] }, { x: [], y: [] }];
   const thick = low.some((value, i) => value !== high[i]);
   const add = (to, time, value) => {
     to.x.push(time);
     to.y.push(value === null ? null : Math.max(value, floor));
   };
+  const times = (i) => (last[i] - first[i] > 3 * pixel ? [first[i], last[i]] : [(first[i] + last[i]) / 2]);
   const bounds = first.length ? [0, ...breaks, first.length] : [];
   for (let run = 1; run < bounds.length; run++) {
     const [from, to] = [bounds[run - 1], bounds[run]];
     for (let i = from; i < to; i++) {
-      add(line, first[i], high[i]);
-      if (last[i] > first[i]) add(line, last[i], high[i]);
+      for (const time of times(i)) add(line, time, high[i]);
       if (to - from === 1 || first.length < 60) add(dots, first[i], high[i]);
     }
     for (let i = to - 1; thick && i >= from; i--) {
-      if (last[i] > first[i]) add(line, last[i], low[i]);
-      add(line, first[i], low[i]);
+      for (const time of times(i).reverse()) add(line, time, low[i]);
     }
     add(line, null, null);
   }
@@ -66,14 +65,16 @@ function captions({ spans, start, end }, width) {
 /** `row` is {trace, band?, sensor?}; with no sensor it is the score. */
 export function figure(row, data, width, height) {
   const { spans, start, end } = data;
+  const inner = width - MARGIN.l - MARGIN.r;
+  const pixel = (end - start) / inner;
   const isScore = !row.sensor;
   const peak = Math.max(1, ...row.trace.high);
   const log = isScore && peak > LOG_ABOVE;
-  const { line, dots, fill } = outline(row.trace, log ? LOG_FLOOR : -Infinity);
+  const { line, dots, fill } = outline(row.trace, pixel, log ? LOG_FLOOR : -Infinity);
   const ink = colour("trace");
   const limits = isScore ? [1] : [row.sensor.low, row.sensor.high].filter((limit) => limit !== null);
   const values = [
-    row.band && { ...outline(row.band).line, fill: "toself", fillcolor: colour("band"), line: { width: 0 } },
+    row.band && { ...outline(row.band, pixel).line, fill: "toself", fillcolor: colour("band"), line: { width: 0 } },
     ...limits.map((y) => ({ x: [start, end], y: [y, y], line: { width: 1, dash: "4px,3px", color: colour("muted") } })),
     { ...line, fill, fillcolor: colour("envelope"), line: { width: fill === "none" ? 1.3 : 1, color: ink } },
     { ...dots, mode: "markers", marker: { size: 4, color: ink } },
@@ -88,12 +89,11 @@ export function figure(row, data, width, height) {
     ...values.filter(Boolean).map((trace) => ({ mode: "lines", yaxis: "y2", ...trace })),
   ].filter((trace, i) => trace.x.length || i === 0);
 
-  const inner = width - MARGIN.l - MARGIN.r;
   const { values: tickvals, texts: ticktext } = ticks(start, end, inner / 90);
   const axis = { gridcolor: colour("grid"), zeroline: false, fixedrange: true };
   const scale = log
-    ? { type: "log", range: [Math.log10(LOG_FLOOR), Math.log10(peak) + 0.3], dtick: Math.ceil(Math.log10(peak) / 3) }
-    : { type: "linear", nticks: 5, ...(isScore && { range: [0, 1.2 * peak] }) };
+    ? { type: "log", tickmode: "linear", range: [Math.log10(LOG_FLOOR), Math.log10(peak) + 0.3], dtick: Math.ceil(Math.log10(peak) / 3) }
+    : { type: "linear", tickmode: "auto", nticks: 5, ...(isScore && { range: [0, 1.2 * peak] }) };
   const layout = {
     width,
     height,

@@ -280,6 +280,9 @@ class Layout:
         for c in list(self._free):
             if self._is_row_counter(c):
                 self._drop(c, "it counts rows")
+        if self.header.names[-3:] == ["score", "outlier", "model"]:
+            for c in [c for c in self._free if c >= len(self.header.names) - 3]:
+                self._drop(c, "it is Faultwatch's own result")
         for c in self._called(vocabulary.LABEL_NAMES):
             name = self.header.names[c]
             if self.label is not None:

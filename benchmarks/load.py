@@ -1,0 +1,178 @@
+"""Ingest over real HTTP: Faultwatch, the plain baseline and InfluxDB, side by side.
+
+python -m benchmarks.load [--postgres] [--assets 1000] [--seconds 3]
+"""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+
+from benchmarks.traffic import Source, drive
+from tests.harness import Postgres, Program, Server, eventually, free_port
+
+ROUNDS = 3
+BASELINE_READINGS = 2000
+# The name; clients; readings a request; whether as line protocol; the most readings a second to prepare.
+CASES = [
+    ("Lists of 1,000, 2 clients, JSON", 2, 1000, False, 200_000),
+    ("Lists of 1,000, 2 clients, line protocol", 2, 1000, True, 200_000),
+    ("Single readings, 16 clients", 16, 1, False, 10_000),
+    ("Single readings, 1 client", 1, 1, False, 3_000),
+]
+
+
+def plain_service(folder: Path) -> Program:
+    port = free_port()
+    run = [
+        sys.executable,
+        "-m",
+        "uvicorn",
+        "--factory",
+        "benchmarks.plain_service:create",
+        "--no-access-log",
+    ]
+    env = os.environ | {"PLAIN_DATABASE": str(folder / "plain.db")}
+    return Program([*run, "--port", port], port, folder / "plain.log", env=env)
+
+
+def influxdb(folder: Path, stack: ExitStack) -> Program | None:
+    if not (program := shutil.which("influxd")):
+        return None
+    port, config = free_port(), folder / "influx.conf"
+    config.write_text(
+        f'reporting-enabled = false\nreporting-disabled = true\nbind-address = "127.0.0.1:{free_port()}"\n'
+        f'[meta]\ndir = "{folder}/meta"\n[data]\ndir = "{folder}/data"\nwal-dir = "{folder}/wal"\n'
+        f'[http]\nbind-address = "127.0.0.1:{port}"\nlog-enabled = false\n'
+    )
+    influx = stack.enter_context(Program([program, "-config", config], port, folder / "influx.log"))
+    eventually(
+        lambda: httpx.post(f"{influx.url}/query", data={"q": "CREATE DATABASE load"}).is_success
+    )
+    return influx
+
+
+def monitored(server: Server, names: list[str], readings: int = BASELINE_READINGS) -> Source:
+    """Assets that each have a model."""
+    for name in names:
+        source = Source([name])
+        server.api.call("PATCH", f"/assets/{name}", {"learning_period": 0})
+        server.api.http.post(
+            "/readings?history=true", content=source.json(readings)
+        ).raise_for_status()
+    for name in names:
+        server.api.settle(name)
+    return Source(names, start=source.time)
+
+
+def rate(
+    port: int, sources: list[Source], size: int, lines: bool, seconds: float, most: int
+) -> float:
+    count = max(int(most * seconds / size / len(sources)), 2)
+    each = size // len(sources[0].assets)
+    timing = drive(port, [source.requests(count, each, lines) for source in sources], seconds)
+    return len(timing.latencies) * size / timing.seconds
+
+
+def compare(
+    name: str,
+    sources: list[Source],
+    size: int,
+    lines: bool,
+    most: int,
+    seconds: float,
+    ports: list[int | None],
+) -> float:
+    """The median of a few rounds, in each of which the services take turns."""
+    styles = [(lines, most), (False, most // 8 if size > 1 else most // 3), (True, 2 * most)]
+    rounds = [
+        [
+            rate(port, sources, size, as_lines, seconds, ceiling) if port else np.nan
+            for port, (as_lines, ceiling) in zip(ports, styles, strict=True)
+        ]
+        for _ in range(ROUNDS)
+    ]
+    ours, plain, influx = np.median(rounds, axis=0)
+    print(
+        f"| {name} | {ours:,.0f} | {plain:,.0f} | {ours / plain:.1f} | {influx:,.0f} |", flush=True
+    )
+    return ours
+
+
+def latency_during_retraining(
+    server: Server, sources: list[Source], full_rate: float, seconds: float
+) -> None:
+    monitored(server, ["retrained"], 30_000)
+    stop = threading.Event()
+
+    def retrain() -> None:
+        while not stop.is_set():
+            server.api.post("/assets/retrained/models", {"from": 0})
+
+    def percentile() -> float:
+        pace = 2 * len(sources) / full_rate
+        clients = [source.requests(int(seconds / pace), 1) for source in sources]
+        return 1000 * np.quantile(drive(server.port, clients, seconds, pace).latencies, 0.99)
+
+    calm = percentile()
+    (thread := threading.Thread(target=retrain)).start()
+    busy = percentile()
+    stop.set()
+    thread.join()
+    print(
+        f"\n99th percentile at half of the 16 clients' load: {calm:.1f} ms; during retrains {busy:.1f} ms."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--postgres", action="store_true", help="run Faultwatch on a PostgreSQL of its own"
+    )
+    parser.add_argument(
+        "--assets", type=int, default=1000, help="in the fleet's row; 0 leaves it out"
+    )
+    parser.add_argument("--seconds", type=float, default=3)
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        database = stack.enter_context(Postgres()).new_database() if options.postgres else None
+        server = stack.enter_context(Server(folder, database))
+        influx = influxdb(folder, stack)
+        ports = [
+            server.port,
+            stack.enter_context(plain_service(folder)).port,
+            influx and influx.port,
+        ]
+        sources = [monitored(server, [f"client-{i}"]) for i in range(16)]
+
+        print(
+            "| Readings a second | Faultwatch | Plain baseline | Ratio | InfluxDB |\n|---|--:|--:|--:|--:|"
+        )
+        rates = [
+            compare(name, sources[:clients], size, lines, most, options.seconds, ports)
+            for name, clients, size, lines, most in CASES
+        ]
+        if options.assets:
+            fleet = monitored(server, [f"asset-{i}" for i in range(options.assets)], 1000)
+            drive(server.port, [fleet.requests(1, 1)], 60)  # the first request loads every model
+            name = f"Lists of {options.assets:,}, each reading for another asset"
+            compare(name, [fleet], options.assets, False, 60_000, options.seconds, ports)
+        latency_during_retraining(server, sources, rates[2], 3 * options.seconds)
+        process = psutil.Process(server.process.pid)
+        memory = sum(p.memory_info().rss for p in [process, *process.children()])
+        print(
+            f"Memory with {options.assets + 17:,} assets, the trainer included: {memory / 2**20:,.0f} MiB."
+        )
+
+
+if __name__ == "__main__":
+    main()
