@@ -57,7 +57,8 @@ class Source:
         path, kind = (
             ("/write?db=load", "text/plain") if lines else ("/readings", "application/json")
         )
-        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\nContent-Type: {kind}\r\n"
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\n"
+        head += f"Authorization: Bearer {TOKEN}\r\n"
         bodies = ((self.lines if lines else self.json)(seconds) for _ in range(count))
         return [f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body for body in bodies]
 

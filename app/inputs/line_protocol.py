@@ -103,7 +103,7 @@ def _lines(text: str) -> list[str]:
     """One entry for each line of text. A string that holds line ends leaves blanks after its line."""
     if '"' not in text:
         return text.split("\n")
-    lines = []
+    lines: list[str] = []
     for line in _LINES.findall(text):
         whole = "\n" in line and _LINE.fullmatch(line.strip())  # or else its quote was a stray one
         lines += [line, *[""] * line.count("\n")] if whole else line.split("\n")

@@ -62,7 +62,7 @@ class Batch:
                     f"The value of {sensors[column]!r} is infinite: send a number, or null."
                 )
             keep = np.flatnonzero(~infinite.any(axis=1))
-            assets = [assets[row] for row in keep]
+            assets = [assets[row] for row in keep.tolist()]
             times, values, index = times[keep], values[keep], index[keep]
         for asset, rows in _group(assets):
             if problem := limits.name_problem(asset):

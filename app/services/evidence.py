@@ -85,6 +85,6 @@ def _explain(tx: Tx, asset: Asset, version: int | None, rows: Rows) -> tuple[Flo
     scored = Stream.open(tx, asset, rules, model, int(rows.times[0])).score(rows)[1]
     if scored:
         explanation = model.scorer.explain(*scored.window(0, len(scored.times) - 1))
-        cells = np.ix_(rows.times.searchsorted(scored.times), model.slots)
+        cells = np.ix_(rows.times.searchsorted(scored.times), np.array(model.slots))
         expected[cells], spread[cells] = explanation.expected, explanation.spread
     return expected, spread

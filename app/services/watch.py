@@ -45,7 +45,7 @@ class Watch:
         if state.excused:
             scores = np.where(scores <= state.excused, 0.0, scores)
         # A reading with every sensor missing says nothing, either way.
-        informative = ~np.isnan(scored.frame[-len(scores) :]).all(axis=1)
+        informative = np.asarray(~np.isnan(scored.frame[-len(scores) :]).all(axis=1))
         rows = np.arange(len(scores))[self.heeded(scored.times, informative)]
 
         def opening(row: int, episode: Episode) -> dict[str, Any]:

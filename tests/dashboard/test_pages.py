@@ -66,7 +66,7 @@ def test_an_alarm_is_explained_by_the_model_that_raised_it(site):
     front = page(site, "/", asset=pump.name)
     assert "explained" in front and "<b>pressure</b>" in front
 
-    api.label(pump.name, alarm=alarm["id"], kind="normal")
+    api.label(alarm=alarm["id"], kind="normal")
     api.call("DELETE", "/assets/explained/features/pressure")
     api.settle(pump.name)
     chart = api.get(f"/ui/alarms/{alarm['id']}/chart")
@@ -89,7 +89,7 @@ def test_a_long_alarm_shows_its_onset_or_its_latest_part(site):
 
 def test_an_alarm_from_before_the_first_model_has_scores_and_says_it_is_provisional(site):
     api, pump = site.api, Pump("early")
-    api.send(pump.readings(260) + pump.readings(40, flow=12))
+    api.send(pump.readings(560) + pump.readings(40, flow=12))
     api.settle("early")
     alarm = api.alarms(asset="early")[0]
     assert {reading["score"] for reading in api.stored("early")} == {None}

@@ -96,7 +96,13 @@ def test_the_short_cut_agrees_with_the_grammar(monkeypatch):
 
 @pytest.mark.parametrize(
     ("precision", "stamp"),
-    [("ns", START * 10**9), ("u", START * 10**6), ("ms", START * 1000), ("m", START // 60), ("h", START // 3600)],
+    [
+        ("ns", START * 10**9),
+        ("u", START * 10**6),
+        ("ms", START * 1000),
+        ("m", START // 60),
+        ("h", START // 3600),
+    ],
 )
 def test_precision(precision, stamp):
     assert parsed(f"m a=1 {stamp}", precision)[0][0][2] == START * 10**6

@@ -35,7 +35,7 @@ async function send(source, body) {
     const undo = what === "POST /labels" && { send: `DELETE /labels/${answer.id}`, done: "The label is deleted." };
     fade(toast(`${done} ${answer.message ?? ""}`, undo));
     source.closest("dialog")?.close();
-    forgetChanges();
+    forgetChanges(source);
     document.dispatchEvent(new Event("saved"));
     await refresh();
   } catch (error) {

@@ -15,13 +15,13 @@ const selection = new Selection(stack, document.getElementById("selection"), sec
 
 const boxes = () => [...picker.querySelectorAll("[type=checkbox]")];
 const address = () => new URLSearchParams(location.search);
-const ticked = () => boxes().filter((box) => box.defaultChecked).map((box) => box.value);
-let usual = ticked();
+const suggested = () => JSON.parse(section.dataset.shown);
+let usual = suggested();
 let due = Infinity;
 let drawnFor;
 
 function sensors() {
-  if (!usual.length) usual = ticked();
+  if (!usual.length) usual = suggested();
   return address().has("sensor") ? address().getAll("sensor").filter(Boolean) : usual;
 }
 

@@ -11,15 +11,24 @@ export function bodyOf(form) {
   }
   if (body.running_when?.sensor === null) body.running_when = null;
   if (!("changesOnly" in form.dataset)) return body;
-  return Object.fromEntries(Object.entries(body).filter(([name]) => touched.has(name)));
+  const changed = controls(form).filter(isChanged).map((field) => (field.dataset.unitOf ?? field.name).split(".")[0]);
+  return Object.fromEntries(Object.entries(body).filter(([name]) => changed.includes(name)));
 }
 
-const touched = new Set();
-export const forgetChanges = () => touched.clear();
+/** What the form holds now is saved. */
+export function forgetChanges(form) {
+  for (const field of form.matches("[data-changes-only]") ? controls(form) : []) {
+    if (field.options) for (const option of field.options) option.defaultSelected = option.selected;
+    else field.defaultValue = field.value;
+  }
+}
 
-document.addEventListener("input", ({ target }) => {
-  if (target.closest("[data-changes-only]")) touched.add((target.dataset.unitOf ?? target.name).split(".")[0]);
-});
+const controls = (form) => [...form.querySelectorAll("input, select")];
+
+function isChanged({ options, selectedIndex, value, defaultValue }) {
+  if (!options) return value !== defaultValue;
+  return selectedIndex !== Math.max([...options].findIndex((option) => option.defaultSelected), 0);
+}
 
 function valueOf(field) {
   if (!field.value.trim()) return null;

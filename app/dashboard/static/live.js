@@ -72,5 +72,8 @@ export function stayLive() {
   timer = setTimeout(refresh, EVERY);
   document.addEventListener("input", filter);
   document.addEventListener("submit", filter);
+  // Typed before this script had loaded.
+  const search = document.querySelector("[data-filter] [type=search]");
+  if (search && search.value !== search.defaultValue) search.form.requestSubmit();
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
 }

@@ -35,7 +35,7 @@ const date = format({ ...DAY, year: "numeric" });
 
 /** Round local times for an axis. The axis itself is in UTC, so a change of clocks bends no line. */
 export function ticks(start, end, most) {
-  const least = (end - start) / most;
+  const least = (end - start) / Math.max(most, 1);
   const step = STEPS.find((length) => length >= least) ?? Math.ceil(least / (30 * D)) * 30 * D;
   const [values, texts] = [[], []];
   const first = Math.floor((start + offset(start)) / step) * step;
