@@ -51,12 +51,16 @@ def create_app(runtime: Runtime) -> FastAPI:
         telemetry=dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False),
     )
     app.state.runtime = runtime
-    # Routes are tried in order, so those that take readings come first.
     for module in (readings, influx, alarms, assets, destinations, probes):
         app.include_router(module.router)
     dashboard.install(app)
     problems.install(app)
-    app.add_middleware(Guard)
+    routes = {
+        "/readings": readings.post_readings,
+        "/write": influx.write,
+        "/api/v2/write": influx.write,
+    }
+    app.add_middleware(Guard, routes)
     return app
 
 

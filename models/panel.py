@@ -38,7 +38,7 @@ class Panel:
     gate: "Panel | None" = None
 
     @cached_property
-    def _stack(self) -> Stack:
+    def stack(self) -> Stack:
         return Stack(self.views)
 
     def scores(self, Z: Array, age: Index | None, skip: int) -> tuple[Array, Array]:
@@ -49,11 +49,11 @@ class Panel:
         window = self.lens.window
         deviations, regime = self.lens.deviations(Z[skip - window :])
         features, incomplete = self.lens.features(deviations, age)
-        scores = self._stack.scores(features, incomplete)
+        scores = self.stack.scores(features, incomplete)
         if regime is not None:
             switched = regime[1:] != regime[:-1]
             if switched.any():
-                scores *= ages(switched)[window:] >= self._stack.steady
+                scores *= ages(switched)[window:] >= self.stack.steady
         if self.faults:
             known = [
                 fault.scores(fault.metric.whiten(features[:, fault.inputs]))

@@ -54,6 +54,18 @@ class Scorer:
         """How many earlier rows a score depends on."""
         return max(panel.lens.window for panel in self.panels) + self.signals.has_counters
 
+    @cached_property
+    def build(self) -> bytes | None:
+        """Equal for models that can be scored side by side. None for one with parts of its own."""
+        panel, *later = self.panels
+        lens, stack = panel.lens, panel.stack
+        if later or panel.faults or lens.regimes or lens.response or self.signals.has_counters:
+            return None
+        if not np.array_equal(lens.channels, self.signals.sensors):
+            return None
+        parts = lens.filters, stack.inputs, stack.floor, np.array(stack.matrix.shape)
+        return b"".join(part.tobytes() for part in parts)
+
     def dumps(self) -> bytes:
         return storage.dumps(self)
 

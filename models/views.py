@@ -1,5 +1,6 @@
 """Fitted one-class SVMs, as plain arrays: novelty views, and GRKneg models of labelled faults."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,9 +93,26 @@ class Stack:
         self.damped = bool((self.spike > 1).any())
         self.slope, self.offset = -2 * (width / threshold) ** 2, offset / threshold**2
 
+    @staticmethod
+    def join(stacks: "list[Stack]") -> "Stack":
+        """Stacks with the same inputs, as one whose arrays have a leading axis over them."""
+        joined = copy(stacks[0])
+        for name in ("mean", "matrix", "slope", "offset"):
+            setattr(joined, name, np.array([getattr(stack, name) for stack in stacks]))
+        joined.damped = any(stack.damped for stack in stacks)
+        if joined.damped:
+            joined.spike = np.array([stack.spike for stack in stacks])
+        views, _, columns = joined.table.shape
+        vectors = max(stack.table.shape[1] for stack in stacks)
+        joined.table = np.zeros((len(stacks), views, vectors, columns))
+        joined.table[..., -2] = -1e300  # the log of no weight
+        for table, stack in zip(joined.table, stacks, strict=True):
+            table[:, : stack.table.shape[1]] = stack.table
+        return joined
+
     def scores(self, features: Array, incomplete: bool) -> Array:
         """(views, rows). `incomplete` says that `features` may hold NaN."""
-        centred = features.T.take(self.inputs, axis=0)
+        centred = features.swapaxes(-1, -2).take(self.inputs, axis=-2)
         centred -= self.mean
         np.maximum(centred, self.floor, out=centred)
         if incomplete:

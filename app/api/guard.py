@@ -3,20 +3,25 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 
+from fastapi import Request, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from faultwatch.app import limits
+from faultwatch.app.api import problems
 from faultwatch.app.errors import InvalidError, TooLargeError, UnavailableError
 
 log = logging.getLogger("faultwatch.access")
 
-READING_ROUTES = {"/readings", "/write", "/api/v2/write"}
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class Guard:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, reading_routes: dict[str, Endpoint]) -> None:
+        """A POST to `reading_routes` is answered here: routing it would cost more than scoring it."""
         self.app = app
+        self.reading_routes = reading_routes
         self.in_flight = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -24,7 +29,7 @@ class Guard:
             return await self.app(scope, receive, send)
         # Routes match the path as it was sent, so that a name may hold an encoded slash.
         path = scope["path"] = scope["raw_path"].decode("latin-1")
-        takes_readings = scope["method"] == "POST" and path in READING_ROUTES
+        takes_readings = scope["method"] == "POST" and self.reading_routes.get(path)
         limit = limits.BODY_BYTES if takes_readings else limits.SMALL_BODY_BYTES
         started, received, held, status = time.monotonic(), 0, 0, 500
         complete = False
@@ -67,7 +72,11 @@ class Guard:
 
         scope["hold"] = hold
         try:
-            await self.app(scope, limited, noting)
+            if takes_readings:
+                response = await problems.answer(takes_readings(Request(scope, limited)))
+                await response(scope, limited, noting)
+            else:
+                await self.app(scope, limited, noting)
         finally:
             self.in_flight -= held
             routine = status < 400 and (takes_readings or scope["method"] in ("GET", "HEAD"))

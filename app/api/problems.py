@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem documents."""
 
+from collections.abc import Awaitable
 from http import HTTPStatus
 from typing import Any
 
@@ -30,6 +31,7 @@ DECLARED: dict[int | str, dict[str, Any]] = {
     for kind, status in STATUSES.items()
 }
 DECLARED[400] = DECLARED[422] | {"description": "The request cannot be read."}
+_GONE = "The connection closed before the body was complete."
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
 
@@ -44,6 +46,16 @@ def problem(status: int, detail: str, field: str | None = None, **extra: Any) ->
 
 def for_error(error: errors.FaultwatchError) -> Response:
     return problem(STATUSES[type(error)], str(error), error.field)
+
+
+async def answer(endpoint: Awaitable[Response]) -> Response:
+    """For an endpoint that is called outside the handlers that `install` adds."""
+    try:
+        return await endpoint
+    except errors.FaultwatchError as error:
+        return for_error(error)
+    except ClientDisconnect:
+        return problem(400, _GONE)
 
 
 def install(app: FastAPI) -> None:
@@ -70,7 +82,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(ClientDisconnect)
     async def gone(_: Request, error: ClientDisconnect) -> Response:
-        return problem(400, "The connection closed before the body was complete.")
+        return problem(400, _GONE)
 
     @app.exception_handler(Exception)
     async def unexpected(_: Request, error: Exception) -> Response:

@@ -1,5 +1,7 @@
 """/readings"""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.inputs import json_readings
 from faultwatch.app.services import asset as assets
 from faultwatch.app.services import history
-from faultwatch.app.services.batch import Batch, Outcome
+from faultwatch.app.services.batch import REJECTED, Batch, Outcome
 from faultwatch.app.times import parse_range
 
 router = APIRouter(tags=["readings"])
@@ -84,12 +86,8 @@ async def post_readings(request: Request) -> Response:
         batch, extra = await run_in_threadpool(_read_file, caller, body, query)
     else:
         source, zones = "json", caller.runtime.timezone
-        batch = await intake.parse(
-            body,
-            lambda body: json_readings.to_batch(
-                json_readings.load(body), zones, query.get("asset")
-            ),
-        )
+        named = query.get("asset")
+        batch = await intake.parse(body, lambda body: json_readings.parse(body, zones, named))
     if not batch.size and not limits.name_problem(asset := query.get("asset")):
         # All that `import` needs to know of an asset, for a token that may not read it.
         extra["timezone"] = await run_in_threadpool(caller.runtime.timezone, asset)
@@ -135,11 +133,27 @@ def _receipt(outcome: Outcome, extra: dict[str, Any]) -> Response:
         return problem(
             422, f"No reading was stored. {rejected[0]['reason']}", "body", rejected=rejected
         )
-    results = history.results(outcome.scores, outcome.models)
-    for index in outcome.rejected:
-        results[index] = None
-    receipt = {**outcome.counts(), "rejected": rejected, "results": results, **extra}
-    return Response(to_json(receipt), media_type="application/json")
+    head = to_json({**outcome.counts(), "rejected": rejected, **extra})
+    body = b'%b,"results":[%b]}' % (head[:-1], b",".join(_results(outcome)))
+    return Response(body, media_type="application/json")
+
+
+def _results(outcome: Outcome) -> Iterator[bytes]:
+    """The results as JSON, a run at a time: within a run only the score differs."""
+    scores, models, starts = outcome.scores, outcome.models, [0]
+    if len(scores) > 1:
+        kinds = np.where(scores == scores, 2 * models + (scores > 1), 0) - (
+            outcome.status == REJECTED
+        )
+        starts += (np.flatnonzero(kinds[1:] != kinds[:-1]) + 1).tolist()
+    for start, end in pairwise([*starts, len(scores)] if len(scores) else []):
+        if start in outcome.rejected:
+            yield b",".join([b"null"] * (end - start))
+            continue
+        [first] = history.results(scores[start : start + 1], models[start : start + 1])
+        opening, rest = b'{"score":', to_json(first).partition(b",")[2]
+        column = to_json(scores[start:end])[1:-1]
+        yield b"%b%b,%b" % (opening, column.replace(b",", b",%b,%b" % (rest, opening)), rest)
 
 
 def _flag(query: dict[str, str], name: str) -> bool | None:

@@ -5,9 +5,9 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,9 @@ log = logging.getLogger(__name__)
 SYSTEM = "faultwatch"
 # Telegraf gives up on a request after five seconds; it should have its 503 by then.
 LOCK_SECONDS = 3
+# SQLite syncs a log that it writes over again far sooner than one that grows. So small commits
+# start it afresh by their number, and large ones, which repeat their pages, only by its size.
+CHECKPOINT_COMMITS = 100
 
 
 @dataclass(slots=True)
@@ -43,10 +46,17 @@ class Tx:
         return sqlite.insert(table) if self.on_sqlite else postgresql.insert(table)
 
     def run(self, sql: str, parameters: tuple[Any, ...] | list[tuple[Any, ...]]) -> Any:
-        """Plain SQL with ? marks, for hot paths, where building a statement costs the most."""
-        return self.conn.exec_driver_sql(
-            sql if self.on_sqlite else sql.replace("?", "%s"), parameters
-        )
+        """Plain SQL with ? marks, for hot paths. A list holds many sets of parameters.
+
+        Returns the driver's own cursor, since SQLAlchemy's work would cost more than the query.
+        """
+        cursor = self.conn.connection.cursor()
+        execute = cursor.executemany if isinstance(parameters, list) else cursor.execute
+        execute(sql if self.on_sqlite else sql.replace("?", "%s"), parameters)
+        return cursor
+
+    def column(self, sql: str, parameters: tuple[Any, ...]) -> list[Any]:
+        return [row[0] for row in self.run(sql, parameters)]
 
     def append(self, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
         """Insert whole rows by the database's fastest way."""
@@ -54,10 +64,12 @@ class Tx:
             return self._copy(table, rows)
         # Many rows a statement, since the driver takes the interpreter's lock back after each.
         # Few sizes, so that the statements stay prepared.
-        marks, done = f"({','.join('?' * len(table.c))})", 0
-        for size in (500, 100, 20, 4, 1):
+        # OR FAIL spares SQLite a journal for each statement: the transaction is given up anyway.
+        insert = f"INSERT {'OR FAIL' * self.on_sqlite} INTO {table.name} VALUES"
+        marks, done = f"({','.join('?' * len(rows[0]))})", 0
+        for size in (1000, 200, 40, 8, 4, 2, 1):
             while len(rows) - done >= size:
-                sql = f"INSERT INTO {table.name} VALUES {','.join([marks] * size)}"
+                sql = f"{insert} {','.join([marks] * size)}"
                 self.run(sql, tuple(chain.from_iterable(rows[done : done + size])))
                 done += size
 
@@ -77,6 +89,7 @@ class Database:
         self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
         self._durable = durable
         self._failed = False
+        self._commits = count(1)
         self._writing = threading.Lock()
         self.engine = self._sqlite_engine() if self.path else self._postgres_engine()
 
@@ -101,6 +114,8 @@ class Database:
         try:
             with self._transaction("BEGIN IMMEDIATE") as conn:
                 yield Tx(conn, self.clock(), actor)
+            if self.path and not next(self._commits) % CHECKPOINT_COMMITS:
+                self._checkpoint()
         finally:
             if self.path:
                 self._writing.release()
@@ -118,6 +133,10 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
+    def _checkpoint(self) -> None:
+        with suppress(sa.exc.SQLAlchemyError), self.engine.connect() as conn:
+            conn.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
     @contextmanager
     def _transaction(self, begin: str, isolation: Any = None) -> Iterator[sa.Connection]:
         driver = self.engine.dialect.loaded_dbapi
@@ -127,7 +146,7 @@ class Database:
                     conn.execution_options(isolation_level=isolation)
                 with conn.begin():
                     if self.path:
-                        conn.exec_driver_sql(begin)
+                        conn.connection.cursor().execute(begin)
                     yield conn
         except (sa.exc.DBAPIError, sa.exc.TimeoutError, driver.Error) as error:
             cause = getattr(error, "orig", error)
@@ -164,7 +183,7 @@ class Database:
             connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'OFF'}")
             connection.execute("PRAGMA foreign_keys=ON")
             connection.execute("PRAGMA cache_size=-16000")
-            connection.execute("PRAGMA wal_autocheckpoint=4000")
+            connection.execute("PRAGMA wal_autocheckpoint=15000")
             connection.execute("PRAGMA journal_size_limit=67108864")
 
         return engine

@@ -5,7 +5,7 @@ their values as little-endian float64. So a new sensor changes no old row, and a
 sensor among hundreds stays small.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, repeat
 from typing import Any, Self
@@ -57,7 +57,7 @@ class Rows:
         return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in cls.__slots__))
 
 
-def encode(asset_id: int, rows: Rows) -> Iterator[Record]:
+def encode(asset_ids: Iterable[int], rows: Rows) -> Iterator[Record]:
     # SQLite's driver binds a bytearray at once, where for bytes it first looks for an adapter.
     present = rows.values == rows.values
     width = present.shape[1]
@@ -70,13 +70,20 @@ def encode(asset_id: int, rows: Rows) -> Iterator[Record]:
         maps = map(bytearray, np.packbits(present, axis=1, bitorder="little"))
         bounds = [0, *(8 * present.sum(axis=1).cumsum()).tolist()]
     return zip(
-        repeat(asset_id),
+        asset_ids,
         rows.times.tolist(),
         maps,
         [data[start:end] for start, end in pairwise(bounds)],
-        [score if score == score else None for score in rows.scores.tolist()],
-        [int(model) if model == model else None for model in rows.models.tolist()],
+        _nullable(rows.scores, float),
+        _nullable(rows.models, int),
+        strict=False,
     )
+
+
+def _nullable(column: Floats, kind: type) -> list[Any]:
+    if np.count_nonzero(column != column):
+        return [kind(value) if value == value else None for value in column.tolist()]
+    return column.astype(kind, copy=False).tolist()
 
 
 def decode(records: Sequence[Any], width: int) -> Rows:
@@ -115,9 +122,7 @@ def pages(tx: Tx, asset_id: int, width: int, start: int, end: int, size: int) ->
 
 def count(tx: Tx, asset_id: int, start: int, end: int, at_most: int = _NO_LIMIT) -> int:
     inner = "SELECT 1 FROM readings WHERE asset_id = ? AND time BETWEEN ? AND ? LIMIT ?"
-    return tx.run(
-        f"SELECT count(*) FROM ({inner}) AS r", (asset_id, start, end, at_most)
-    ).scalar_one()
+    return tx.column(f"SELECT count(*) FROM ({inner}) AS r", (asset_id, start, end, at_most))[0]
 
 
 def append(tx: Tx, records: Sequence[Record]) -> None:
@@ -127,7 +132,7 @@ def append(tx: Tx, records: Sequence[Record]) -> None:
 
 def upsert(tx: Tx, asset_id: int, rows: Rows) -> None:
     if len(rows):
-        tx.run(_UPSERT, list(encode(asset_id, rows)))
+        tx.run(_UPSERT, list(encode(repeat(asset_id), rows)))
 
 
 def delete(tx: Tx, asset_id: int, start: int, end: int) -> int:

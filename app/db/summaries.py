@@ -85,7 +85,7 @@ def read(
     bounds: tuple[int, ...] = (asset_id, start, _block_end(tx, asset_id, end) or end, end)
     if at_most is not None:
         sql = f"SELECT last_time FROM summaries WHERE asset_id = ? AND {within} ORDER BY last_time"
-        keys = tx.run(sql, bounds).scalars().all()
+        keys = tx.column(sql, bounds)
         if len(keys) > at_most:
             pairs = np.linspace(0, len(keys) - 2, at_most // 2).astype(int).tolist()
             bounds = (asset_id, *(keys[i + j] for i in pairs for j in (0, 1)))
@@ -104,7 +104,7 @@ def rebuild(tx: Tx, asset_id: int, width: int, start: int, end: int) -> None:
     # Taking in the next block keeps single late readings from making blocks of their own.
     end = _block_end(tx, asset_id, end) or end
     sql = "SELECT max(last_time) FROM summaries WHERE asset_id = ? AND last_time < ?"
-    previous = tx.run(sql, (asset_id, start)).scalar()
+    previous = tx.column(sql, (asset_id, start))[0]
     start = EARLIEST if previous is None else previous + 1
     sql = "DELETE FROM summaries WHERE asset_id = ? AND last_time BETWEEN ? AND ?"
     tx.run(sql, (asset_id, start, end))
@@ -114,7 +114,7 @@ def rebuild(tx: Tx, asset_id: int, width: int, start: int, end: int) -> None:
 
 def _block_end(tx: Tx, asset_id: int, time: int) -> int | None:
     sql = "SELECT min(last_time) FROM summaries WHERE asset_id = ? AND last_time >= ?"
-    return tx.run(sql, (asset_id, time)).scalar()
+    return tx.column(sql, (asset_id, time))[0]
 
 
 def _decode(records: Any, width: int) -> Summaries:

@@ -1,22 +1,34 @@
 """Readings as JSON, from HTTP or MQTT."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache, partial
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import astuple
 from pydantic_core import from_json
 
 from faultwatch.app import limits
 from faultwatch.app.errors import InvalidError
 from faultwatch.app.services.batch import NO_TIME, Batch
-from faultwatch.app.times import EARLIEST, EPOCH, LATEST, MICROSECOND, Times, from_unix, parse_time
+from faultwatch.app.times import EARLIEST, EPOCH, SECOND, Times, from_unix, parse_time
 
 Timezones = Callable[[str], str]
+UNIFORM_BYTES = 8000
 _KEYS = {"asset", "time", "values"}
 _SHAPE = 'A reading looks like {"asset": "pump-1", "time": "2026-05-01T10:00:00Z", "values": {"pressure": 3.1}}.'
+
+
+def parse(body: bytes, timezones: Timezones, asset: str | None = None) -> Batch:
+    """A request's body. A long list whose readings are all alike skips the dictionaries."""
+    if len(body) > UNIFORM_BYTES:
+        with suppress(TypeError, ValueError, LookupError, OverflowError):
+            return _uniform(body)
+    return to_batch(load(body), timezones, asset)
 
 
 def load(body: bytes) -> Any:
@@ -44,7 +56,10 @@ def to_batch(document: Any, timezones: Timezones, asset: str | None = None) -> B
     for sensors, indices in shapes.items():
         group = items if len(indices) == len(items) else [items[i] for i in indices]
         try:
-            times, values = _quick_times(group), _values(group, len(sensors))
+            times, values = (
+                _quick_times([item["time"] for item in group]),
+                _values(group, len(sensors)),
+            )
         except (TypeError, ValueError, OverflowError):
             indices, times = _one_by_one(batch, items, indices, timezones)
             group = [items[i] for i in indices]
@@ -53,6 +68,29 @@ def to_batch(document: Any, timezones: Timezones, asset: str | None = None) -> B
             [item["asset"] for item in group], sensors, times, values, np.array(indices, np.int64)
         )
     return batch
+
+
+def _uniform(body: bytes) -> Batch:
+    """Raises unless every reading is well formed, and has the sensors of the first."""
+    sensors = tuple(from_json(body[: body.index(b"}") + 1], allow_partial=True)[0]["values"])
+    items = _decoder(sensors).decode(body)
+    batch, count = Batch(len(items)), len(items)
+    cells = chain.from_iterable([astuple(item.values) for item in items])
+    values = np.fromiter(cells, np.float64, count * len(sensors)).reshape(count, len(sensors))
+    times = _quick_times([item.time for item in items])
+    batch.add([item.asset for item in items], sensors, times, values, np.arange(count))
+    return batch
+
+
+@lru_cache(256)
+def _decoder(sensors: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    if not 0 < len(sensors) <= limits.SENSORS_AN_ASSET or any(map(limits.name_problem, sensors)):
+        raise ValueError
+    struct: Any = partial(msgspec.defstruct, forbid_unknown_fields=True, gc=False)
+    names = {f"s{slot}": name for slot, name in enumerate(sensors)}
+    values = struct("Values", [(field, float | bool | None) for field in names], rename=names)
+    reading = struct("Reading", [("asset", str), ("values", values), ("time", Any, None)])
+    return msgspec.json.Decoder(list[reading])  # type: ignore[valid-type]
 
 
 def _complete(item: dict[str, Any], asset: str | None) -> None:
@@ -69,19 +107,22 @@ def _values(group: list[Any], width: int) -> np.ndarray:
     return np.fromiter(cells, np.float64, len(group) * width).reshape(len(group), width)
 
 
-def _quick_times(group: list[Any]) -> Times:
+def _quick_times(stamps: list[Any]) -> Times:
     """The times, if they are all of one plain kind. Anything else raises, for a closer look."""
-    stamps = [item["time"] for item in group]
     kinds = set(map(type, stamps))
     if kinds == {type(None)}:
-        return np.full(len(stamps), NO_TIME)
+        return np.array([NO_TIME] * len(stamps))
     if kinds <= {int, float}:
         times = from_unix(np.array(stamps, np.float64))
         first, last = times.min(), times.max()
     else:
-        micros = [(moment - EPOCH) // MICROSECOND for moment in map(datetime.fromisoformat, stamps)]
-        times, first, last = np.array(micros, np.int64), min(micros), max(micros)
-    if first < EARLIEST or last > LATEST:
+        # A float holds these seconds to the microsecond until the year 2106.
+        seconds = [
+            (moment - EPOCH).total_seconds() for moment in map(datetime.fromisoformat, stamps)
+        ]
+        times = np.rint(np.multiply(seconds, SECOND)).astype(np.int64)
+        first, last = min(seconds) * SECOND, max(seconds) * SECOND
+    if first < EARLIEST or last > 2**32 * SECOND:
         raise ValueError
     return times
 

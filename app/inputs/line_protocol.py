@@ -2,20 +2,25 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from faultwatch.app import metrics
+from faultwatch.app import limits, metrics
 from faultwatch.app.errors import InvalidError
 from faultwatch.app.services.batch import NO_TIME, Batch
-from faultwatch.app.times import EARLIEST, LATEST
+from faultwatch.app.times import EARLIEST, LATEST, Times
 
 NANOSECONDS = {
     **dict.fromkeys(("n", "ns"), 1),
     **dict.fromkeys(("u", "us"), 10**3),
     **{"ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9},
 }
+
+UNIFORM_LINES = 50
 
 _KEY = r"(?:[^\\,= \n]|\\.)++"
 _STRING = r'"(?:[^"\\]|\\[\s\S])*+"'
@@ -64,7 +69,7 @@ class _Group:
 
     index: list[int] = field(default_factory=list)
     heads: list[str] = field(default_factory=list)
-    stamps: list[str | None] = field(default_factory=list)
+    stamps: list[Any] = field(default_factory=list)
     cells: list[str] = field(default_factory=list)
 
 
@@ -75,6 +80,34 @@ def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
     # Bytes that are not UTF-8 then spoil only the names that hold them.
     text = body.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").rstrip()
     batch = Batch(text.count("\n") + 1)
+    for keys, group in (_uniform(text, batch.size) or _grouped(text, batch)).items():
+        if keys:
+            _add(batch, keys, group, NANOSECONDS[precision], naming)
+    return batch
+
+
+def _uniform(text: str, count: int) -> dict[tuple[str, ...], _Group] | None:
+    """A short cut for many plain lines that all have the fields of the first."""
+    if count < UNIFORM_LINES or not (first := _split_plain(text[: text.index("\n")])):
+        return None
+    if (
+        '"' in text
+        or "\\" in text
+        or "#" in text
+        or len(keys := first[1]) > limits.SENSORS_AN_ASSET
+    ):
+        return None
+    fields = ",".join(f"{re.escape(key)}=([!-+\\--~]++)" for key in keys)
+    found = re.findall(rf"^(\S++) {fields} ([0-9]++)$", text, re.MULTILINE)
+    if len(found) < count:
+        return None
+    cells = list(chain.from_iterable(found))
+    heads, stamps = cells[:: len(keys) + 2], cells[len(keys) + 1 :: len(keys) + 2]
+    del cells[:: len(keys) + 2], cells[len(keys) :: len(keys) + 1]
+    return {keys: _Group(list(range(count)), heads, stamps, cells)}
+
+
+def _grouped(text: str, batch: Batch) -> dict[tuple[str, ...], _Group]:
     groups: dict[tuple[str, ...], _Group] = {}
     for index, line in enumerate(_lines(text)):
         if not (line := line.strip()) or line[0] == "#":
@@ -90,10 +123,7 @@ def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
         group.heads.append(head)
         group.stamps.append(stamp)
         group.cells += cells
-    for keys, group in groups.items():
-        if keys:
-            _add(batch, keys, group, NANOSECONDS[precision], naming)
-    return batch
+    return groups
 
 
 _Parts = tuple[str, tuple[str, ...], list[str], str | None]
@@ -138,13 +168,15 @@ def _add(batch: Batch, keys: tuple[str, ...], group: _Group, unit: int, naming: 
         values = np.fromiter(map(float, group.cells), np.float64, len(group.cells))
     except ValueError:
         values = np.array([_number(c, i // width, problems) for i, c in enumerate(group.cells)])
-    times = np.array([_time(stamp, unit, row, problems) for row, stamp in enumerate(group.stamps)])
+    times = _times(group.stamps, unit, problems)
 
     names: dict[str, tuple[str, str] | None] = {
         head: naming.names(head) for head in set(group.heads)
     }
     by_prefix: dict[str, tuple[list[int], list[str]]] = {}
-    for row, head in enumerate(group.heads):
+    if len(names) == 1 and not problems and (named := names[group.heads[0]]):
+        by_prefix[named[1]] = list(range(len(times))), [named[0]] * len(times)
+    for row, head in enumerate([] if by_prefix else group.heads):
         if (named := names[head]) is None:
             problems[row] = f"its tags cannot be read: {_SHAPE}"
         elif row not in problems:
@@ -159,7 +191,7 @@ def _add(batch: Batch, keys: tuple[str, ...], group: _Group, unit: int, naming: 
     for prefix, (rows, assets) in by_prefix.items():
         # A dot inside a field's name is marked, or `a` with `b.c` would be `a.b` with `c`.
         sensors = tuple(prefix + name.replace(".", "\\.") if prefix else name for name in fields)
-        which = np.array(rows)
+        which = slice(None) if len(rows) == len(times) else np.array(rows)
         if len(set(sensors)) < width or "" in keys:
             batch.reject(index[which], "Each field needs a name, and one of its own.")
         else:
@@ -174,6 +206,14 @@ def _number(cell: str, row: int, problems: dict[int, str]) -> float:
     except (ValueError, OverflowError):
         problems[row] = f"{cell!r:.40} is not a number, a boolean or a quoted string"
         return np.nan
+
+
+def _times(stamps: list[Any], unit: int, problems: dict[int, str]) -> Times:
+    with suppress(TypeError, ValueError, OverflowError):
+        numbers = np.fromiter(map(int, stamps), np.int64, len(stamps))
+        if 10**16 <= int(numbers.min()) * unit <= int(numbers.max()) * unit < 2**63:
+            return numbers * unit // 1000
+    return np.array([_time(stamp, unit, row, problems) for row, stamp in enumerate(stamps)])
 
 
 def _time(stamp: str | None, unit: int, row: int, problems: dict[int, str]) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from faultwatch.app.times import Times
 
 NO_TIME = -(2**62)  # the server stamps these readings
 REJECTED, ACCEPTED, DUPLICATE, REPLACED = range(4)
+_ALL = slice(None)
 
 
 @dataclass(slots=True)
@@ -56,7 +58,7 @@ class Batch:
         if problem := _sensors_problem(sensors):
             return self.reject(index, problem)
         infinite = np.isinf(values)
-        if infinite.any():
+        if np.count_nonzero(infinite):
             for row, column in np.argwhere(infinite):
                 self.rejected[int(index[row])] = (
                     f"The value of {sensors[column]!r} is infinite: send a number, or null."
@@ -67,6 +69,8 @@ class Batch:
         for asset, rows in _group(assets):
             if problem := limits.name_problem(asset):
                 self.reject(index[rows], f"The asset's name {problem}.")
+            elif rows is _ALL:
+                self.series.append(Series(asset, sensors, times, values, index))
             else:
                 self.series.append(Series(asset, sensors, times[rows], values[rows], index[rows]))
 
@@ -114,10 +118,15 @@ class Outcome:
         return Outcome(self.status[part], self.scores[part], self.models[part], rejected)
 
     def counts(self) -> dict[str, int]:
-        _, accepted, duplicates, replaced = np.bincount(self.status, minlength=4).tolist()
-        return {"accepted": accepted, "duplicates": duplicates, "replaced": replaced}
+        count = self.status.tobytes().count
+        return {
+            "accepted": count(ACCEPTED),
+            "duplicates": count(DUPLICATE),
+            "replaced": count(REPLACED),
+        }
 
 
+@lru_cache(256)
 def _sensors_problem(sensors: tuple[str, ...]) -> str | None:
     if not sensors:
         return "`values` is empty: name at least one sensor."
@@ -132,7 +141,7 @@ def _sensors_problem(sensors: tuple[str, ...]) -> str | None:
 def _group(assets: Sequence[str]) -> Iterable[tuple[str, Any]]:
     """Each asset with its rows: a slice where that will do, since slices copy nothing."""
     if assets and assets.count(assets[0]) == len(assets):
-        return [(assets[0], slice(None))]
+        return [(assets[0], _ALL)]
     rows: dict[str, list[int]] = {}
     for row, asset in enumerate(assets):
         rows.setdefault(asset, []).append(row)

@@ -115,7 +115,7 @@ def _gather(tx: Tx, asset: Asset, slots: list[int], start: int, end: int, step: 
 
 def _blocks(tx: Tx, asset: Asset, slots: list[int], start: int, end: int) -> Pieces:
     sql = "SELECT last_time FROM summaries WHERE asset_id = ? AND last_time >= ? AND last_time < ?"
-    keys = tx.run(f"{sql} ORDER BY last_time", (asset.id, start, end)).scalars().all()
+    keys = tx.column(f"{sql} ORDER BY last_time", (asset.id, start, end))
     size = max(PAGE_CELLS // max(asset.width, 1), 1)
     parts = [Pieces.of_rows(Rows.empty(asset.width), slots)]
     for last in [*keys[size::size], end] if start <= end else []:

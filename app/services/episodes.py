@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 
+import numpy as np
+
 from faultwatch.app.db.rows import Floats
 from faultwatch.app.times import Times
 
@@ -27,7 +29,7 @@ class Event(Enum):
     CLEAR = 3
 
 
-@dataclass(slots=True)
+@dataclass
 class Episode:
     """A run of outliers. It is an alarm once `raised`."""
 
@@ -55,7 +57,7 @@ class Episode:
     learnt_at: int = 0
 
 
-@dataclass(slots=True)
+@dataclass
 class Tracker:
     """Follows one stream of scores. `latest` is the time of the last one that it saw."""
 
@@ -66,11 +68,9 @@ class Tracker:
         self, times: Times, scores: Floats, on_delay: int | None, off_delay: int | None
     ) -> Iterator[tuple[Event, int, Episode]]:
         """Yield each event with its row. The result does not depend on how rows are batched."""
-        for row, (time, score) in enumerate(zip(times.tolist(), scores.tolist(), strict=True)):
-            episode = self.episode
+        for row in self._rows(scores):
+            episode, time, score = self.episode, times.item(row), scores.item(row)
             if episode is None:
-                if score <= 1:
-                    continue
                 episode = self.episode = Episode(time, level=score)
             leap, episode.score = score - max(episode.score, 1), score
             if score > 1:
@@ -82,6 +82,17 @@ class Tracker:
                 self.episode = None
                 if episode.raised:
                     yield Event.CLEAR, row, episode
+
+    def _rows(self, scores: Floats) -> Iterator[int]:
+        """Every outlier, and the other rows only while an episode is open."""
+        row = 0
+        for outlier in [*np.flatnonzero(scores > 1).tolist(), len(scores)]:
+            while self.episode and row < outlier:
+                yield row
+                row += 1
+            if outlier < len(scores):
+                yield outlier
+            row = outlier + 1
 
 
 def _count_outlier(episode: Episode, time: int, leap: float, on_delay: int | None) -> Event | None:

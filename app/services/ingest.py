@@ -12,8 +12,8 @@ from faultwatch.app.db.rows import Floats, Record
 from faultwatch.app.db.tables import assets as table
 from faultwatch.app.errors import TooLargeError
 from faultwatch.app.services import asset as assets
+from faultwatch.app.services import express
 from faultwatch.app.services.batch import NO_TIME, Batch, Outcome, Series
-from faultwatch.app.services.liveness import note_arrival
 from faultwatch.app.services.monitor import Monitor
 from faultwatch.app.times import SECOND, Times, format_time
 
@@ -41,11 +41,12 @@ class Ingest:
         try:
             with self.db.write() as tx:
                 monitors = self._lock(tx, list(grouped))
-                records: list[Record] = []
+                live = [] if batch.history else monitors
+                records, done = express.take(tx, live, grouped, outcome)
                 for monitor in monitors:
-                    records += _take(
-                        tx, monitor, grouped[monitor.asset.name], outcome, batch.history
-                    )
+                    if monitor not in done:
+                        parts = grouped[monitor.asset.name]
+                        records += _take(tx, monitor, parts, outcome, batch.history)
                 stored.append(tx, records)
                 assets.save(tx, *(monitor.asset for monitor in monitors))
         except BaseException:
@@ -120,7 +121,7 @@ def _take(
         unstamped = times == NO_TIME
         if count := np.count_nonzero(unstamped):
             times = times.copy()
-            times[unstamped] = max(tx.now, (previous or 0) + 1) + np.arange(count)
+            times[unstamped] = monitor.stamp(tx, NO_TIME) + np.arange(count)
         if (times[1:] < times[:-1]).any():
             order = np.argsort(times, kind="stable")
             times, values, index = times[order], values[order], index[order]
@@ -129,8 +130,7 @@ def _take(
     if history:
         asset.state.backfilled = max(asset.state.backfilled, int(times[-1]))
     elif records:
-        interval = monitor.rules.interval if monitor.model else None
-        note_arrival(asset, tx.now, previous, records[0][1], interval, monitor.chosen_age)
+        monitor.note_arrival(tx, previous, records[0][1])
     return records
 
 

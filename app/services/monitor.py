@@ -1,6 +1,7 @@
 """One asset's part in ingest: store its readings, score them, and update its alarms."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from faultwatch.app.db import summaries
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Flags, Floats, Record, Rows
 from faultwatch.app.db.tables import labels
-from faultwatch.app.services import anomalies, life, versions
+from faultwatch.app.services import anomalies, life, liveness, versions
 from faultwatch.app.services.asset import Asset, add_sensors
-from faultwatch.app.services.batch import ACCEPTED, Outcome
+from faultwatch.app.services.batch import ACCEPTED, NO_TIME, Outcome
 from faultwatch.app.services.episodes import OFF_READINGS
 from faultwatch.app.services.gauges import Rules
 from faultwatch.app.services.merging import merge
@@ -21,7 +22,7 @@ from faultwatch.app.services.state import Period
 from faultwatch.app.services.stream import Stream
 from faultwatch.app.services.versions import Model
 from faultwatch.app.services.watch import Watch
-from faultwatch.app.times import SECOND, Times
+from faultwatch.app.times import EARLIEST, SECOND, Times
 
 # How long the newest reading waits for its missing sensors before it drives alarms.
 MERGE_WAIT = 3 * SECOND
@@ -58,6 +59,14 @@ class Monitor:
             }
             learnt |= {period.key or 0 for period in asset.state.periods if period.kind == "sensor"}
             self.unlearnt = {s.slot for s in asset.sensors if s.in_use} - learnt
+        # Every sensor goes to the model as it is.
+        self._direct = (
+            model is not None
+            and model.slots == list(range(asset.width))
+            and self.rules.all_in_use
+            and not (self.rules.running or self.unlearnt or 0 in asset.state.samples)
+        )
+        self._muted_until = max((end for _, end in self.muted), default=EARLIEST)
         self._stream: Stream | None = None
         self._pending: Rows | None = None
 
@@ -79,6 +88,31 @@ class Monitor:
                 return []
             times, values, index = times[old:], values[old:], index[old:]
         return self._take_new(watch, times, values, index, outcome)
+
+    def stamp(self, tx: Tx, time: int) -> int:
+        """A reading's own time, or the server's if it has none."""
+        return max(tx.now, (self.asset.last_time or 0) + 1) if time == NO_TIME else time
+
+    def calm_stream(self, time: int) -> Stream | None:
+        """The stream, if a plain reading at this time would need no more than `admit`."""
+        state, stream = self.asset.state, self._stream
+        busy = self._pending is not None or state.anomaly.episode or state.silent or state.stuck
+        fresh = time > state.settled and time > self._muted_until
+        return stream if self._direct and fresh and not busy and stream and stream.is_calm else None
+
+    def admit(self, tx: Tx, row: Rows) -> None:
+        """Count a whole reading that is no outlier, and that the stream has passed over."""
+        asset, state, previous = self.asset, self.asset.state, self.asset.last_time
+        state.settled, asset.score = row.times.item(), row.scores.item()
+        state.samples = [count + 1 for count in state.samples]
+        for sensor in self.limited:
+            self._watch(tx, quiet=False).limits(sensor, row, None)
+        self._account(tx, row, None)
+        self.note_arrival(tx, previous, state.settled)
+
+    def note_arrival(self, tx: Tx, previous: int | None, first: int) -> None:
+        interval = self.rules.interval if self.model else None
+        liveness.note_arrival(self.asset, tx.now, previous, first, interval, self.chosen_age)
 
     def settle(self, tx: Tx) -> None:
         """The newest reading has waited long enough for its other sensors."""
@@ -145,7 +179,7 @@ class Monitor:
             if not len(fresh):
                 return []
         self._account(tx, fresh, heeded)
-        return list(stored.encode(asset.id, fresh))
+        return list(stored.encode(repeat(asset.id), fresh))
 
     def _judge(self, watch: Watch, stream: Stream, rows: Rows) -> Flags | None:
         conditioned, scored = stream.score(rows)
@@ -164,9 +198,9 @@ class Monitor:
             asset.first_time = int(fresh.times[0])
         if life.advance(asset, fresh.times, heeded, self.rules.interval if self.model else None):
             anomalies.learn_lasting(tx, asset)
-        asset.readings += len(fresh)
-        asset.last_time = int(fresh.times[-1])
-        state.unsummarised += len(fresh)
+        asset.readings += (count := len(fresh.times))
+        asset.last_time = fresh.times.item(-1)
+        state.unsummarised += count
         if state.unsummarised > summaries.BLOCK:
             # The newest reading stays out, since it may yet be merged.
             start = state.summarised + 1

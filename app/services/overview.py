@@ -125,7 +125,7 @@ def fault_names(tx: Tx) -> list[str]:
 
 def _recent_scores(tx: Tx, asset_id: int) -> list[float]:
     sql = "SELECT score FROM readings WHERE asset_id = ? ORDER BY time DESC LIMIT ?"
-    scores = tx.run(sql, (asset_id, RECENT_SCORES)).scalars().all()
+    scores = tx.column(sql, (asset_id, RECENT_SCORES))
     return [score for score in reversed(scores) if score is not None]
 
 

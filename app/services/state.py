@@ -9,7 +9,8 @@ from faultwatch.app.services.episodes import Tracker
 from faultwatch.app.times import EARLIEST, LATEST
 
 
-@dataclass(slots=True)
+# No slots on these: orjson writes dataclasses several times faster without.
+@dataclass
 class Period:
     """A stretch of time that models learn from. It is open until it has an `end`."""
 
@@ -29,13 +30,12 @@ class Period:
         return LATEST if self.end is None else self.end
 
 
-@dataclass(slots=True)
+@dataclass
 class State:
     periods: list[Period] = field(default_factory=list)
     samples: list[int] = field(default_factory=list)  # by slot
-    joined: dict[str, int] = field(
-        default_factory=dict
-    )  # the first sample of a sensor that came later
+    # The time of the first sample of each sensor that came later.
+    joined: dict[str, int] = field(default_factory=dict)
     # The newest reading that is complete. A later one is still being merged.
     settled: int = EARLIEST - 1
     # The end of the newest summary, and how many readings follow it.

@@ -49,6 +49,11 @@ class Stream:
             stream._condition(lead)
         return stream
 
+    @property
+    def is_calm(self) -> bool:
+        """Whether it has a full frame, and no sensor is repeating itself."""
+        return self.gauges.repeats is None and len(self.frame) == _kept(self.model)
+
     def fork(self) -> "Stream":
         return Stream(copy(self.gauges), self.model, self.frame, self.seconds)
 
@@ -66,6 +71,12 @@ class Stream:
         scores = scorer.score(frame[start:], seconds[start:], skip - start)
         rows.scores[which], rows.models[which] = scores, self.model.version
         return conditioned, Scored(times, scores, self.model, frame, seconds)
+
+    def pass_over(self, time: int, frame: Floats, seconds: Floats) -> None:
+        """Move past a whole, fresh reading that was scored elsewhere: the last row of `frame`."""
+        self.frame, self.seconds, gauges = frame.copy(), seconds.copy(), self.gauges
+        gauges.last = self.frame[-1]
+        gauges.time = gauges.last_times = gauges.heard = float(time)
 
     def _condition(self, rows: Rows) -> tuple[Conditioned, Any, Floats, Floats]:
         conditioned = self.gauges.advance(rows.times, rows.values)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
 
 from faultwatch.app import metrics
 from faultwatch.app.errors import UnavailableError
@@ -27,7 +28,7 @@ class _Job:
     batch: Batch
     source: str
     queued: float
-    done: Callable[[Result], object]
+    done: Callable[[Result], object] | asyncio.Future[Result]
 
 
 class Writer:
@@ -52,37 +53,47 @@ class Writer:
 
     def submit(self, batch: Batch, source: str, done: Callable[[Result], object]) -> None:
         """`done` is called on the writer's thread, after the commit or in place of it."""
-        with self._changed:
-            full = self._queued + batch.size > QUEUED_READINGS or len(self._jobs) >= QUEUED_REQUESTS
-            if full or self._stopping:
-                raise _overloaded()
-            self._jobs.append(_Job(batch, source, time.monotonic(), done))
-            self._queued += batch.size
-            self._changed.notify()
+        self._enqueue(_Job(batch, source, time.monotonic(), done))
+        self._wake()
 
     async def write(self, batch: Batch, source: str) -> Outcome:
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
-
-        def deliver(result: Result) -> None:
-            if not future.cancelled():
-                future.set_result(result)
-
-        self.submit(batch, source, lambda result: loop.call_soon_threadsafe(deliver, result))
+        # Each hand-over between threads is dear. So the requests that the loop has read in one
+        # turn wake the writer once, and their answers wake the loop once.
+        if self._enqueue(_Job(batch, source, time.monotonic(), future)):
+            loop.call_soon(self._wake)
         result = await future
         if isinstance(result, Exception):
             raise result
         return result
 
+    def _enqueue(self, job: _Job) -> bool:
+        """Returns whether it is the first in the queue."""
+        with self._changed:
+            size = self._queued + job.batch.size
+            if size > QUEUED_READINGS or len(self._jobs) >= QUEUED_REQUESTS or self._stopping:
+                raise _overloaded()
+            self._jobs.append(job)
+            self._queued = size
+            return len(self._jobs) == 1
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._changed.notify()
+
     def _run(self) -> None:
         while group := self._next_group():
             results = self._commit(group)
+            waiting = []
             for job, result in zip(group, results, strict=True):
-                with suppress(RuntimeError):  # its event loop has closed
+                if isinstance(job.done, asyncio.Future):
+                    waiting.append((job.done, result))
+                else:
                     job.done(result)
-            for job, result in zip(group, results, strict=True):
-                if isinstance(result, Outcome):
-                    _count(job, result)
+            if waiting:
+                with suppress(RuntimeError):  # the event loop has closed
+                    waiting[0][0].get_loop().call_soon_threadsafe(_answer, waiting)
             if self._ingest.training_due:
                 self._on_training_due()
 
@@ -106,20 +117,22 @@ class Writer:
         try:
             if time.monotonic() - group[-1].queued > QUEUE_SECONDS:
                 raise _overloaded()
-            if len(group) == 1:
-                return [self._ingest(group[0].batch)]
-            outcome = self._ingest(Batch.join([job.batch for job in group]))
+            batches = [job.batch for job in group]
+            outcome = self._ingest(Batch.join(batches) if len(group) > 1 else batches[0])
         except Exception as error:
             if len(group) == 1 or isinstance(error, UnavailableError):
                 return [error] * len(group)
             # One request's trouble is not the others'.
             return [result for job in group for result in self._commit([job])]
-        results: list[Result] = []
-        start = 0
-        for job in group:
-            results.append(outcome.part(start, start + job.batch.size))
-            start += job.batch.size
-        return results
+        bounds = [0, *accumulate(job.batch.size for job in group)]
+        _count(group, bounds, outcome)
+        return [outcome.part(*part) for part in pairwise(bounds)] if len(group) > 1 else [outcome]
+
+
+def _answer(waiting: list[tuple[asyncio.Future[Result], Result]]) -> None:
+    for future, result in waiting:
+        if not future.cancelled():
+            future.set_result(result)
 
 
 def _overloaded() -> UnavailableError:
@@ -128,10 +141,15 @@ def _overloaded() -> UnavailableError:
     )
 
 
-def _count(job: _Job, outcome: Outcome) -> None:
-    metrics.INGEST_SECONDS.observe(time.monotonic() - job.queued)
-    for name, count in outcome.counts().items():
-        if count:
-            metrics.READINGS.labels(job.source, name).inc(count)
-    if outcome.rejected:
-        metrics.REJECTS.labels(job.source).inc(len(outcome.rejected))
+def _count(group: list[_Job], bounds: list[int], outcome: Outcome) -> None:
+    now, first = time.monotonic(), 0
+    for job in group:
+        metrics.INGEST_SECONDS.observe(now - job.queued)
+    for source, jobs in groupby(group, lambda job: job.source):
+        last = first + len(list(jobs))
+        part, first = outcome.part(bounds[first], bounds[last]), last
+        for name, count in part.counts().items():
+            if count:
+                metrics.READINGS.labels(source, name).inc(count)
+        if part.rejected:
+            metrics.REJECTS.labels(source).inc(len(part.rejected))

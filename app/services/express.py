@@ -1,0 +1,88 @@
+"""The short way through ingest for the commonest request: one unremarkable reading of an asset.
+
+Many assets' readings are checked and scored here in one go. One that would set anything in motion
+(an outlier, a missing or repeated value) changes nothing here, and is left to its `Monitor`.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwatch.app.db import rows as stored
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.rows import Floats, Record, Rows
+from faultwatch.app.services.batch import ACCEPTED, Outcome, Series
+from faultwatch.app.services.monitor import Monitor
+from faultwatch.app.services.stream import Stream
+from faultwatch.app.times import SECOND
+from faultwatch.models.convoy import score_newest
+
+# Assets times sensors that are scored together: few enough for their models to stay in the cache.
+CONVOY_SENSORS = 512
+
+
+class _Arrival(NamedTuple):
+    monitor: Monitor
+    stream: Stream
+    time: int
+    values: Floats
+    place: int
+
+
+def take(
+    tx: Tx, monitors: list[Monitor], grouped: dict[str, list[Series]], outcome: Outcome
+) -> tuple[list[Record], set[Monitor]]:
+    """Returns the rows that the caller is to append, and the monitors that are done with."""
+    records: list[Record] = []
+    done: set[Monitor] = set()
+    for arrivals in _convoys(tx, monitors, grouped):
+        rows, frames, seconds, plain = _score(arrivals)
+        passed = np.flatnonzero(plain & (rows.scores <= 1)).tolist()
+        for number in passed:
+            monitor, stream, time, _, _ = arrivals[number]
+            stream.pass_over(time, frames[number, 1:], seconds[number, 1:])
+            monitor.admit(tx, rows[number : number + 1])
+            done.add(monitor)
+        if len(passed) < len(arrivals):
+            arrivals, rows = [arrivals[number] for number in passed], rows[passed]
+        places = np.array([arrival.place for arrival in arrivals], np.intp)
+        outcome.status[places] = ACCEPTED
+        outcome.scores[places], outcome.models[places] = rows.scores, rows.models
+        records += stored.encode([arrival.monitor.asset.id for arrival in arrivals], rows)
+    return records, done
+
+
+def _convoys(
+    tx: Tx, monitors: list[Monitor], grouped: dict[str, list[Series]]
+) -> Iterator[list[_Arrival]]:
+    by_shape: dict[tuple[int, ...], list[_Arrival]] = {}
+    for monitor in monitors:
+        part, *more = grouped[monitor.asset.name]
+        if more or len(part.times) > 1 or part.sensors != monitor.names:
+            continue
+        time = monitor.stamp(tx, part.times.item())
+        if stream := monitor.calm_stream(time):
+            arrival = _Arrival(monitor, stream, time, part.values, part.index.item())
+            by_shape.setdefault(stream.frame.shape, []).append(arrival)
+    for (_, width), arrivals in by_shape.items():
+        size = max(CONVOY_SENSORS // width, 1)
+        yield from (arrivals[start : start + size] for start in range(0, len(arrivals), size))
+
+
+def _score(arrivals: list[_Arrival]) -> tuple[Rows, Floats, Floats, np.ndarray]:
+    """A row for each; its stream's frame and times with that row added; and if its values are plain."""
+    count = len(arrivals)
+    models = [arrival.stream.model for arrival in arrivals if arrival.stream.model]
+    times = np.array([arrival.time for arrival in arrivals])
+    frames = np.concatenate([part for a in arrivals for part in (a.stream.frame, a.values)])
+    frames = frames.reshape(count, -1, frames.shape[1])
+    seconds = np.array([arrival.stream.seconds for arrival in arrivals])
+    seconds = np.concatenate((seconds, times[:, None] / SECOND), axis=1)
+
+    values, before = frames[:, -1], frames[:, -2]
+    can_freeze = np.array([arrival.monitor.rules.can_freeze for arrival in arrivals])
+    plain = (values < before) | (values > before) | ((values == before) & ~can_freeze)
+    scores = score_newest([model.scorer for model in models], frames, seconds)
+    versions = np.array([model.version for model in models], float)
+    return Rows(times, values, scores, versions), frames, seconds, plain.all(axis=1)
