@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,7 @@ _LINES = re.compile(
 )
 _SERIES = re.compile(rf"((?:[^\\,]|\\.)++)((?:,{_KEY}=(?:[^\\,]|\\.)++)*+)")
 _TAG = re.compile(rf",({_KEY})=((?:[^\\,]|\\.)++)")
+_PLAIN_NUMBER = r"-?+[0-9]++(?:[-+.0-9eE]++|i|)"
 _ESCAPE = re.compile(r"\\([,= ])")
 _BOOLEANS = {
     **dict.fromkeys(("t", "T", "true", "True", "TRUE"), 1.0),
@@ -65,12 +65,12 @@ class Naming:
 
 @dataclass(slots=True)
 class _Group:
-    """Lines with the same fields."""
+    """Lines with the same fields. `stamps` and `cells` are lists of text, or arrays of numbers."""
 
     index: list[int] = field(default_factory=list)
     heads: list[str] = field(default_factory=list)
-    stamps: list[Any] = field(default_factory=list)
-    cells: list[str] = field(default_factory=list)
+    stamps: Any = field(default_factory=list)
+    cells: Any = field(default_factory=list)
 
 
 def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
@@ -78,7 +78,8 @@ def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
     if precision not in NANOSECONDS:
         raise InvalidError(f"`precision` must be one of {', '.join(NANOSECONDS)}.", "precision")
     # Bytes that are not UTF-8 then spoil only the names that hold them.
-    text = body.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").rstrip()
+    text = body.decode("utf-8-sig", "surrogateescape").rstrip()
+    text = text.replace("\r\n", "\n") if "\r" in text else text
     batch = Batch(text.count("\n") + 1)
     for keys, group in (_uniform(text, batch.size) or _grouped(text, batch)).items():
         if keys:
@@ -97,14 +98,17 @@ def _uniform(text: str, count: int) -> dict[tuple[str, ...], _Group] | None:
         or len(keys := first[1]) > limits.SENSORS_AN_ASSET
     ):
         return None
-    fields = ",".join(f"{re.escape(key)}=([!-+\\--~]++)" for key in keys)
-    found = re.findall(rf"^(\S++) {fields} ([0-9]++)$", text, re.MULTILINE)
-    if len(found) < count:
+    fields = ",".join(f"{re.escape(key)}={_PLAIN_NUMBER}" for key in keys)
+    heads = re.findall(rf"^(\S++) {fields} [0-9]++$", text, re.MULTILINE)
+    if len(heads) < count:
         return None
-    cells = list(chain.from_iterable(found))
-    heads, stamps = cells[:: len(keys) + 2], cells[len(keys) + 1 :: len(keys) + 2]
-    del cells[:: len(keys) + 2], cells[len(keys) :: len(keys) + 1]
-    return {keys: _Group(list(range(count)), heads, stamps, cells)}
+    lines = text.replace(" ", ",").replace("=", ",").replace("i,", ",").split("\n")
+    kinds = np.dtype([("cells", float, (len(keys),)), ("stamp", np.int64)])
+    try:
+        table = np.loadtxt(lines, kinds, delimiter=",", usecols=[*range(-2 * len(keys), 0, 2), -1])
+    except ValueError:
+        return None
+    return {keys: _Group(list(range(count)), heads, table["stamp"], table["cells"].ravel())}
 
 
 def _grouped(text: str, batch: Batch) -> dict[tuple[str, ...], _Group]:
@@ -165,7 +169,7 @@ def _add(batch: Batch, keys: tuple[str, ...], group: _Group, unit: int, naming: 
     width = len(keys)
     problems: dict[int, str] = {}
     try:
-        values = np.fromiter(map(float, group.cells), np.float64, len(group.cells))
+        values = np.asarray(group.cells, np.float64)
     except ValueError:
         values = np.array([_number(c, i // width, problems) for i, c in enumerate(group.cells)])
     times = _times(group.stamps, unit, problems)
@@ -208,9 +212,9 @@ def _number(cell: str, row: int, problems: dict[int, str]) -> float:
         return np.nan
 
 
-def _times(stamps: list[Any], unit: int, problems: dict[int, str]) -> Times:
+def _times(stamps: Any, unit: int, problems: dict[int, str]) -> Times:
     with suppress(TypeError, ValueError, OverflowError):
-        numbers = np.fromiter(map(int, stamps), np.int64, len(stamps))
+        numbers = np.asarray(stamps, np.int64)
         if 10**16 <= int(numbers.min()) * unit <= int(numbers.max()) * unit < 2**63:
             return numbers * unit // 1000
     return np.array([_time(stamp, unit, row, problems) for row, stamp in enumerate(stamps)])
@@ -227,6 +231,6 @@ def _time(stamp: str | None, unit: int, row: int, problems: dict[int, str]) -> i
     except ValueError:
         pass
     problems[row] = (
-        f"{stamp!r:.40} is not a time in the unit of `precision`, which is ns unless it is set"
+        f"{str(stamp)!r:.40} is not a time in the unit of `precision`, which is ns unless it is set"
     )
     return NO_TIME
