@@ -24,7 +24,7 @@ from faultwatch.app.services.runtime import Runtime
 from faultwatch.app.settings import Settings
 
 
-def create_app(runtime: Runtime) -> FastAPI:
+def create_app(runtime: Runtime, sign_in_links: bool = False) -> Guard:
     settings = runtime.settings
     runtime.parts.append(Courier(runtime.db, settings.url))
     if settings.mqtt_url:
@@ -50,7 +50,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         # Traces would carry the query, where InfluxDB's clients may put a token.
         telemetry=dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False),
     )
-    app.state.runtime = runtime
+    app.state.runtime, app.state.sign_in_links = runtime, sign_in_links
     for module in (readings, influx, alarms, assets, destinations, probes):
         app.include_router(module.router)
     dashboard.install(app)
@@ -60,8 +60,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         "/write": influx.write,
         "/api/v2/write": influx.write,
     }
-    app.add_middleware(Guard, routes)
-    return app
+    return Guard(app, routes)
 
 
 class Service:
@@ -76,8 +75,7 @@ class Service:
         self.settings = settings
         self.db = Database(settings.database)
         migrate(self.db)
-        app = create_app(Runtime(self.db, settings))
-        app.state.sign_in_links = bool(link_token)
+        app = create_app(Runtime(self.db, settings), sign_in_links=bool(link_token))
         config = uvicorn.Config(
             app,
             log_config=None,

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -62,6 +63,20 @@ def log_kernel_sum(table: Array, points: Array) -> Array:
     return np.log(np.add.reduce(np.exp(terms, out=terms), axis=-2)) + shift
 
 
+class _Tables:
+    """Several stacks' tables, which multiply like one padded array without being copied to one."""
+
+    def __init__(self, tables: list[Array]) -> None:
+        self.tables = tables
+
+    def __matmul__(self, points: Array) -> Array:
+        vectors = max(table.shape[1] for table in self.tables)
+        terms = np.full((*points.shape[:2], vectors, points.shape[3]), -np.inf)
+        for table, own, out in zip(self.tables, points, terms, strict=True):
+            np.matmul(table, own, out=out[:, : table.shape[1]])
+        return terms
+
+
 class Stack:
     """A panel's views padded to one shape, so that a few matrix products score them all."""
 
@@ -74,7 +89,7 @@ class Stack:
         self.mean = np.zeros((len(views), inputs, 1))
         self.floor = np.full((len(views), inputs, 1), -np.inf)
         self.matrix = np.zeros((len(views), coordinates, inputs))
-        self.table = np.zeros((len(views), vectors, coordinates + 2))
+        self.table: Any = np.zeros((len(views), vectors, coordinates + 2))
         for number, view in enumerate(views):
             i, (v, c) = len(view.inputs), view.vectors.shape
             self.inputs[number, :i] = view.inputs
@@ -102,12 +117,7 @@ class Stack:
         joined.damped = any(stack.damped for stack in stacks)
         if joined.damped:
             joined.spike = np.array([stack.spike for stack in stacks])
-        views, _, columns = joined.table.shape
-        vectors = max(stack.table.shape[1] for stack in stacks)
-        joined.table = np.zeros((len(stacks), views, vectors, columns))
-        joined.table[..., -2] = -1e300  # the log of no weight
-        for table, stack in zip(joined.table, stacks, strict=True):
-            table[:, : stack.table.shape[1]] = stack.table
+        joined.table = _Tables([stack.table for stack in stacks])
         return joined
 
     def scores(self, features: Array, incomplete: bool) -> Array:

@@ -70,7 +70,7 @@ class Guard:
                 message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
             await send(message)
 
-        scope["hold"] = hold
+        scope["hold"], scope["app"] = hold, self.app
         try:
             if takes_readings:
                 response = await problems.answer(takes_readings(Request(scope, limited)))

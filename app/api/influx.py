@@ -42,7 +42,7 @@ async def write(request: Request) -> Response:
         precision = request.query_params.get("precision") or "ns"
         body = await intake.read_body(request)
         batch = await intake.parse(
-            body, lambda body: line_protocol.to_batch(body, precision, naming)
+            caller, body, lambda body: line_protocol.to_batch(body, precision, naming)
         )
         batch.history = request.query_params.get("history") == "true"
         intake.keep_permitted(caller, batch)

@@ -14,6 +14,7 @@ from faultwatch.app.api.guard import too_large
 from faultwatch.app.errors import ForbiddenError, InvalidError
 from faultwatch.app.services.batch import Batch
 
+SHORT_BYTES = 32 * 1024
 # A longer body is parsed on another thread, so that it holds up no other request.
 INLINE_BYTES = 512 * 1024
 
@@ -29,7 +30,9 @@ async def read_body(request: Request) -> bytes:
     return body
 
 
-async def parse(body: bytes, parser: Callable[[bytes], Batch]) -> Batch:
+async def parse(caller: Caller, body: bytes, parser: Callable[[bytes], Batch]) -> Batch:
+    if len(body) > SHORT_BYTES:
+        await caller.runtime.writer.lull()
     return parser(body) if len(body) <= INLINE_BYTES else await run_in_threadpool(parser, body)
 
 

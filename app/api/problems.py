@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem documents."""
 
+import logging
 from collections.abc import Awaitable
 from http import HTTPStatus
 from typing import Any
@@ -12,6 +13,8 @@ from starlette.requests import ClientDisconnect
 from faultwatch.app import errors, metrics
 from faultwatch.app.db.database import to_json
 from faultwatch.app.schemas import Problem
+
+log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 STATUSES: dict[type[errors.FaultwatchError], int] = {
@@ -31,6 +34,7 @@ DECLARED: dict[int | str, dict[str, Any]] = {
     for kind, status in STATUSES.items()
 }
 DECLARED[400] = DECLARED[422] | {"description": "The request cannot be read."}
+_FAILED = "Faultwatch itself has failed. Its log has the details."
 _GONE = "The connection closed before the body was complete."
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
@@ -56,6 +60,9 @@ async def answer(endpoint: Awaitable[Response]) -> Response:
         return for_error(error)
     except ClientDisconnect:
         return problem(400, _GONE)
+    except Exception:
+        log.exception("A request failed")
+        return problem(500, _FAILED)
 
 
 def install(app: FastAPI) -> None:
@@ -86,7 +93,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def unexpected(_: Request, error: Exception) -> Response:
-        return problem(500, "Faultwatch itself has failed. Its log has the details.")
+        return problem(500, _FAILED)
 
 
 def _field(item: Any) -> str:

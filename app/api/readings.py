@@ -87,7 +87,9 @@ async def post_readings(request: Request) -> Response:
     else:
         source, zones = "json", caller.runtime.timezone
         named = query.get("asset")
-        batch = await intake.parse(body, lambda body: json_readings.parse(body, zones, named))
+        batch = await intake.parse(
+            caller, body, lambda body: json_readings.parse(body, zones, named)
+        )
     if not batch.size and not limits.name_problem(asset := query.get("asset")):
         # All that `import` needs to know of an asset, for a token that may not read it.
         extra["timezone"] = await run_in_threadpool(caller.runtime.timezone, asset)

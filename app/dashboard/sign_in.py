@@ -20,7 +20,7 @@ _OUR_PAGE = re.compile(r"/(ui/[!-~]*|\?[!-~]*)?")
 @router.get("/sign-in")
 def sign_in_page(request: Request, next: str = "/", token: str = "") -> Response:
     # A token in an address ends up in histories and logs, so only the throw-away demo takes one.
-    if token and getattr(request.app.state, "sign_in_links", False):
+    if token and request.app.state.sign_in_links:
         return _sign_in(request, token, next)
     return render("sign_in.html", next=_safe(next), problem=None)
 

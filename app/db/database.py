@@ -91,6 +91,7 @@ class Database:
         self._failed = False
         self._commits = count(1)
         self._writing = threading.Lock()
+        self._writer: sa.Connection | None = None
         self.engine = self._sqlite_engine() if self.path else self._postgres_engine()
 
     def __str__(self) -> str:
@@ -103,22 +104,14 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Tx]:
         """A consistent view that holds up no writer."""
-        with self._transaction("BEGIN", "REPEATABLE READ") as conn:
+        with self._transaction(self.engine.connect, "BEGIN", "REPEATABLE READ") as conn:
             yield Tx(conn, self.clock())
 
     @contextmanager
     def write(self, actor: str = SYSTEM) -> Iterator[Tx]:
-        # SQLite's own wait for its lock polls with long sleeps, so our threads queue here first.
-        if self.path and not self._writing.acquire(timeout=LOCK_SECONDS):
-            raise UnavailableError("The database is busy. Nothing was stored: try again.")
-        try:
-            with self._transaction("BEGIN IMMEDIATE") as conn:
-                yield Tx(conn, self.clock(), actor)
-            if self.path and not next(self._commits) % CHECKPOINT_COMMITS:
-                self._checkpoint()
-        finally:
-            if self.path:
-                self._writing.release()
+        connect = self._sqlite_writer if self.path else self.engine.connect
+        with self._transaction(connect, "BEGIN IMMEDIATE") as conn:
+            yield Tx(conn, self.clock(), actor)
 
     def probe(self) -> None:
         """Raise UnavailableError unless a write commits. A full disk still answers reads."""
@@ -131,17 +124,40 @@ class Database:
         self._failed = False
 
     def close(self) -> None:
+        with self._writing:
+            self._drop_writer()
         self.engine.dispose()
 
-    def _checkpoint(self) -> None:
-        with suppress(sa.exc.SQLAlchemyError), self.engine.connect() as conn:
-            conn.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+    @contextmanager
+    def _sqlite_writer(self) -> Iterator[sa.Connection]:
+        """SQLite has one writer at a time, so one connection is kept for them, with its cache."""
+        # SQLite's own wait for its lock polls with long sleeps, so our threads queue here first.
+        if not self._writing.acquire(timeout=LOCK_SECONDS):
+            raise UnavailableError("The database is busy. Nothing was stored: try again.")
+        try:
+            conn = self._writer = self._writer or self.engine.connect()
+            yield conn
+            if not next(self._commits) % CHECKPOINT_COMMITS:
+                with suppress(sqlite3.Error):  # the commit stands, whatever becomes of this
+                    conn.connection.cursor().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        except BaseException:
+            self._drop_writer()
+            raise
+        finally:
+            self._writing.release()
+
+    def _drop_writer(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.close()
 
     @contextmanager
-    def _transaction(self, begin: str, isolation: Any = None) -> Iterator[sa.Connection]:
+    def _transaction(
+        self, connect: Any, begin: str, isolation: Any = None
+    ) -> Iterator[sa.Connection]:
         driver = self.engine.dialect.loaded_dbapi
         try:
-            with self.engine.connect() as conn:
+            with connect() as conn:
                 if isolation and not self.path:
                     conn.execution_options(isolation_level=isolation)
                 with conn.begin():

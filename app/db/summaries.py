@@ -46,16 +46,17 @@ def summarise(block: Rows, size: int = BLOCK) -> Summaries:
     blocks = max(1, len(block) // size)
     starts = np.arange(blocks) * len(block) // blocks
     ends = np.append(starts[1:], len(block))
-    present = block.values == block.values
-    final = np.maximum.reduceat(present * np.arange(len(block))[:, None], starts)
-    samples = np.add.reduceat(present, starts, dtype=float)
+    values = np.ascontiguousarray(block.values.T)  # a reduction is quick along the last axis
+    present = values == values
+    final = np.maximum.reduceat(present * np.arange(len(block)), starts, 1).T
+    samples = np.add.reduceat(present, starts, 1, dtype=float).T
     return Summaries(
         block.times[starts],
         block.times[ends - 1],
         ends - starts,
         np.fmax.reduceat(block.scores, starts),
-        np.fmin.reduceat(block.values, starts),
-        np.fmax.reduceat(block.values, starts),
+        np.fmin.reduceat(values, starts, 1).T,
+        np.fmax.reduceat(values, starts, 1).T,
         samples,
         np.where(samples > 0, np.take_along_axis(block.values, final, 0), np.nan),
         np.where(samples > 0, block.times[final], np.nan),

@@ -120,7 +120,7 @@ def _quick_times(stamps: list[Any]) -> Times:
         seconds = [
             (moment - EPOCH).total_seconds() for moment in map(datetime.fromisoformat, stamps)
         ]
-        times = np.rint(np.multiply(seconds, SECOND)).astype(np.int64)
+        times = np.rint(np.array(seconds) * SECOND).astype(np.int64)
         first, last = min(seconds) * SECOND, max(seconds) * SECOND
     if first < EARLIEST or last > 2**32 * SECOND:
         raise ValueError

@@ -32,7 +32,7 @@ _LINES = re.compile(
 )
 _SERIES = re.compile(rf"((?:[^\\,]|\\.)++)((?:,{_KEY}=(?:[^\\,]|\\.)++)*+)")
 _TAG = re.compile(rf",({_KEY})=((?:[^\\,]|\\.)++)")
-_PLAIN_NUMBER = r"-?+[0-9]++(?:[-+.0-9eE]++|i|)"
+_COMMAS = str.maketrans(" =", ",,")
 _ESCAPE = re.compile(r"\\([,= ])")
 _BOOLEANS = {
     **dict.fromkeys(("t", "T", "true", "True", "TRUE"), 1.0),
@@ -98,11 +98,16 @@ def _uniform(text: str, count: int) -> dict[tuple[str, ...], _Group] | None:
         or len(keys := first[1]) > limits.SENSORS_AN_ASSET
     ):
         return None
-    fields = ",".join(f"{re.escape(key)}={_PLAIN_NUMBER}" for key in keys)
+    whole = [cell.endswith("i") for cell in first[2]]
+    fields = ",".join(
+        re.escape(key) + ("=-?+[0-9]++i" if integer else "=[-+.0-9eE]++")
+        for key, integer in zip(keys, whole, strict=True)
+    )
     heads = re.findall(rf"^(\S++) {fields} [0-9]++$", text, re.MULTILINE)
     if len(heads) < count:
         return None
-    lines = text.replace(" ", ",").replace("=", ",").replace("i,", ",").split("\n")
+    text = text.translate(_COMMAS)
+    lines = (text.replace("i,", ",") if any(whole) else text).split("\n")
     kinds = np.dtype([("cells", float, (len(keys),)), ("stamp", np.int64)])
     try:
         table = np.loadtxt(lines, kinds, delimiter=",", usecols=[*range(-2 * len(keys), 0, 2), -1])

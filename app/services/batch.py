@@ -109,8 +109,8 @@ class Outcome:
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
-        scores, models = np.full((2, batch.size), np.nan)
-        return cls(np.zeros(batch.size, np.int8), scores, models, dict(batch.rejected))
+        (scores := np.empty(batch.size)).fill(np.nan)
+        return cls(np.zeros(batch.size, np.int8), scores, scores.copy(), dict(batch.rejected))
 
     def part(self, start: int, end: int) -> "Outcome":
         rejected = {i - start: why for i, why in self.rejected.items() if start <= i < end}

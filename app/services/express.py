@@ -38,7 +38,7 @@ def take(
     done: set[Monitor] = set()
     for arrivals in _convoys(tx, monitors, grouped):
         rows, frames, seconds, plain = _score(arrivals)
-        passed = np.flatnonzero(plain & (rows.scores <= 1)).tolist()
+        passed = [n for n, score in enumerate(rows.scores.tolist()) if score <= 1 and plain[n]]
         for number in passed:
             monitor, stream, time, _, _ = arrivals[number]
             stream.pass_over(time, frames[number, 1:], seconds[number, 1:])
@@ -70,7 +70,7 @@ def _convoys(
         yield from (arrivals[start : start + size] for start in range(0, len(arrivals), size))
 
 
-def _score(arrivals: list[_Arrival]) -> tuple[Rows, Floats, Floats, np.ndarray]:
+def _score(arrivals: list[_Arrival]) -> tuple[Rows, Floats, Floats, list[bool]]:
     """A row for each; its stream's frame and times with that row added; and if its values are plain."""
     count = len(arrivals)
     models = [arrival.stream.model for arrival in arrivals if arrival.stream.model]
@@ -85,4 +85,4 @@ def _score(arrivals: list[_Arrival]) -> tuple[Rows, Floats, Floats, np.ndarray]:
     plain = (values < before) | (values > before) | ((values == before) & ~can_freeze)
     scores = score_newest([model.scorer for model in models], frames, seconds)
     versions = np.array([model.version for model in models], float)
-    return Rows(times, values, scores, versions), frames, seconds, plain.all(axis=1)
+    return Rows(times, values, scores, versions), frames, seconds, list(map(all, plain.tolist()))

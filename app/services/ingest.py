@@ -1,6 +1,7 @@
 """The one way in: store a batch, score it, update alarms and queue what follows, in one commit."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 
 import numpy as np
 import sqlalchemy as sa
@@ -31,7 +32,8 @@ class Ingest:
         self.training_due = False
         self._monitors: OrderedDict[str, Monitor] = OrderedDict()
 
-    def __call__(self, batch: Batch) -> Outcome:
+    def __call__(self, batch: Batch, storing: Callable[[], None] = lambda: None) -> Outcome:
+        """`storing` is called when all that is left is the database's work."""
         outcome = Outcome.of(batch)
         grouped = self._timely(batch, outcome)
         if len(grouped) > limits.ASSETS_A_REQUEST:
@@ -47,8 +49,9 @@ class Ingest:
                     if monitor not in done:
                         parts = grouped[monitor.asset.name]
                         records += _take(tx, monitor, parts, outcome, batch.history)
-                stored.append(tx, records)
                 assets.save(tx, *(monitor.asset for monitor in monitors))
+                storing()
+                stored.append(tx, records)
         except BaseException:
             for name in grouped:  # they have moved on, and the database has not
                 self._monitors.pop(name, None)
@@ -61,7 +64,7 @@ class Ingest:
         grouped = batch.by_asset()
         now = self.db.clock()
         latest = now + self.future
-        if not grouped or np.concatenate([s.times for s in batch.series]).max() <= latest:
+        if all(max(series.times.tolist()) <= latest for series in batch.series):
             return grouped
         reason = (
             f"The time is more than {self.future // SECOND} seconds ahead of the server's clock, "

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
+from typing import Any
 
 from faultwatch.app import metrics
 from faultwatch.app.errors import UnavailableError
@@ -37,7 +38,8 @@ class Writer:
         self._on_training_due = on_training_due
         self._jobs: deque[_Job] = deque()
         self._queued = 0
-        self._stopping = False
+        self._stopping = self._scoring = False
+        self._lulls: list[asyncio.Future[None]] = []
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
 
@@ -68,6 +70,22 @@ class Writer:
             raise result
         return result
 
+    async def lull(self) -> None:
+        """Wait until the writer has scored what it has, and only the database's work is left.
+
+        One thread runs Python at a time, so that is when a long body is best parsed.
+        """
+        with self._changed:
+            if not (self._jobs or self._scoring):
+                return
+            self._lulls.append(future := asyncio.get_running_loop().create_future())
+        await future
+
+    def _storing(self) -> None:
+        with self._changed:
+            self._scoring, waiting, self._lulls = False, self._lulls, []
+        _answer_soon([(future, None) for future in waiting])
+
     def _enqueue(self, job: _Job) -> bool:
         """Returns whether it is the first in the queue."""
         with self._changed:
@@ -85,15 +103,15 @@ class Writer:
     def _run(self) -> None:
         while group := self._next_group():
             results = self._commit(group)
+            if self._scoring:  # it failed before it came to storing
+                self._storing()
             waiting = []
             for job, result in zip(group, results, strict=True):
                 if isinstance(job.done, asyncio.Future):
                     waiting.append((job.done, result))
                 else:
                     job.done(result)
-            if waiting:
-                with suppress(RuntimeError):  # the event loop has closed
-                    waiting[0][0].get_loop().call_soon_threadsafe(_answer, waiting)
+            _answer_soon(waiting)
             if self._ingest.training_due:
                 self._on_training_due()
 
@@ -111,6 +129,7 @@ class Writer:
                 group.append(self._jobs.popleft())
                 size += batch.size
             self._queued -= size
+            self._scoring = True
             return group
 
     def _commit(self, group: list[_Job]) -> list[Result]:
@@ -118,7 +137,9 @@ class Writer:
             if time.monotonic() - group[-1].queued > QUEUE_SECONDS:
                 raise _overloaded()
             batches = [job.batch for job in group]
-            outcome = self._ingest(Batch.join(batches) if len(group) > 1 else batches[0])
+            outcome = self._ingest(
+                Batch.join(batches) if len(group) > 1 else batches[0], self._storing
+            )
         except Exception as error:
             if len(group) == 1 or isinstance(error, UnavailableError):
                 return [error] * len(group)
@@ -129,7 +150,13 @@ class Writer:
         return [outcome.part(*part) for part in pairwise(bounds)] if len(group) > 1 else [outcome]
 
 
-def _answer(waiting: list[tuple[asyncio.Future[Result], Result]]) -> None:
+def _answer_soon(waiting: list[tuple[asyncio.Future[Any], Any]]) -> None:
+    if waiting:
+        with suppress(RuntimeError):  # the event loop has closed
+            waiting[0][0].get_loop().call_soon_threadsafe(_answer, waiting)
+
+
+def _answer(waiting: list[tuple[asyncio.Future[Any], Any]]) -> None:
     for future, result in waiting:
         if not future.cancelled():
             future.set_result(result)
