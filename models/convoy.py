@@ -21,7 +21,7 @@ def score_newest(scorers: Sequence[Scorer], X: Array, times: Array) -> Array:
     if count > 1:
         builds.clear()
         longest = np.diff(times).max(axis=1, initial=0).tolist()
-        for number, whole in enumerate(np.isfinite(X).all(axis=(1, 2)).tolist()):
+        for number, whole in enumerate((np.isnan(X).sum(axis=(1, 2)) == 0).tolist()):
             scorer = scorers[number]
             unbroken = whole and n > scorer.window and longest[number] <= scorer.signals.gap
             builds.setdefault(scorer.build if unbroken else None, []).append(number)

@@ -14,7 +14,7 @@ TEXT = "\n".join(page.read_text() for page in PAGES)
 
 
 def test_every_setting_command_and_route_is_documented(tmp_path):
-    app = create_app(Runtime(Database(str(tmp_path / "unused.db")), Settings()))
+    app = create_app(Runtime(Database(str(tmp_path / "unused.db")), Settings())).app
     names = [f"FAULTWATCH_{name.upper()}" for name in Settings.model_fields]
     names += [f"`{name}`" for name in (*AssetSettings.model_fields, *SensorChange.model_fields)]
     names += [

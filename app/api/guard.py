@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from fastapi import Request, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -18,7 +18,7 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, reading_routes: dict[str, Endpoint]) -> None:
+    def __init__(self, app: ASGIApp, reading_routes: Mapping[str, Endpoint]) -> None:
         """A POST to `reading_routes` is answered here: routing it would cost more than scoring it."""
         self.app = app
         self.reading_routes = reading_routes
