@@ -1,6 +1,6 @@
 """Ingest over real HTTP: Faultwatch, the plain baseline and InfluxDB, side by side.
 
-python -m benchmarks.load [--postgres] [--assets 1000] [--seconds 3]
+python -m benchmarks.load [--postgres] [--assets 1000]
 """
 
 import argparse
@@ -19,14 +19,14 @@ import psutil
 from benchmarks.traffic import Source, drive
 from tests.harness import Postgres, Program, Server, eventually, free_port
 
-ROUNDS = 3
+ROUNDS = 9
 BASELINE_READINGS = 2000
-# The name; clients; readings a request; whether as line protocol; the most readings a second to prepare.
+# The name; clients; readings a request; whether as line protocol; each client's requests a round.
 CASES = [
-    ("Lists of 1,000, 2 clients, JSON", 2, 1000, False, 200_000),
-    ("Lists of 1,000, 2 clients, line protocol", 2, 1000, True, 200_000),
-    ("Single readings, 16 clients", 16, 1, False, 10_000),
-    ("Single readings, 1 client", 1, 1, False, 3_000),
+    ("Lists of 1,000, 2 clients, JSON", 2, 1000, False, 18),
+    ("Lists of 1,000, 2 clients, line protocol", 2, 1000, True, 18),
+    ("Single readings, 16 clients", 16, 1, False, 60),
+    ("Single readings, 1 client", 1, 1, False, 360),
 ]
 
 
@@ -73,30 +73,22 @@ def monitored(server: Server, names: list[str], readings: int = BASELINE_READING
     return Source(names, start=source.time)
 
 
-def rate(
-    port: int, sources: list[Source], size: int, lines: bool, seconds: float, most: int
-) -> float:
-    count = max(int(most * seconds / size / len(sources)), 2)
+def rate(port: int, sources: list[Source], size: int, lines: bool, count: int) -> float:
     each = size // len(sources[0].assets)
-    timing = drive(port, [source.requests(count, each, lines) for source in sources], seconds)
+    timing = drive(port, [source.requests(count, each, lines) for source in sources], 60)
     return len(timing.latencies) * size / timing.seconds
 
 
 def compare(
-    name: str,
-    sources: list[Source],
-    size: int,
-    lines: bool,
-    most: int,
-    seconds: float,
-    ports: list[int | None],
+    name: str, sources: list[Source], size: int, lines: bool, count: int, ports: list[int | None]
 ) -> float:
-    """The median of a few rounds, in each of which the services take turns."""
-    styles = [(lines, most), (False, most // 8 if size > 1 else most // 3), (True, 2 * most)]
+    """The median of many short rounds, in each of which the services take turns."""
+    others = [Source(source.assets, start=source.time) for source in sources]
+    turns = [(sources, lines, count), (others, False, max(count // 4, 4)), (others, True, count)]
     rounds = [
         [
-            rate(port, sources, size, as_lines, seconds, ceiling) if port else np.nan
-            for port, (as_lines, ceiling) in zip(ports, styles, strict=True)
+            rate(port, senders, size, as_lines, requests) if port else np.nan
+            for port, (senders, as_lines, requests) in zip(ports, turns, strict=True)
         ]
         for _ in range(ROUNDS)
     ]
@@ -140,7 +132,6 @@ def main() -> None:
     parser.add_argument(
         "--assets", type=int, default=1000, help="in the fleet's row; 0 leaves it out"
     )
-    parser.add_argument("--seconds", type=float, default=3)
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -158,15 +149,15 @@ def main() -> None:
             "| Readings a second | Faultwatch | Plain baseline | Ratio | InfluxDB |\n|---|--:|--:|--:|--:|"
         )
         rates = [
-            compare(name, sources[:clients], size, lines, most, options.seconds, ports)
-            for name, clients, size, lines, most in CASES
+            compare(name, sources[:clients], size, lines, count, ports)
+            for name, clients, size, lines, count in CASES
         ]
         if options.assets:
             fleet = monitored(server, [f"asset-{i}" for i in range(options.assets)], 1000)
             drive(server.port, [fleet.requests(1, 1)], 60)  # the first request loads every model
             name = f"Lists of {options.assets:,}, each reading for another asset"
-            compare(name, [fleet], options.assets, False, 60_000, options.seconds, ports)
-        latency_during_retraining(server, sources, rates[2], 3 * options.seconds)
+            compare(name, [fleet], options.assets, False, 5, ports)
+        latency_during_retraining(server, sources, rates[2], 15)
         process = psutil.Process(server.process.pid)
         memory = sum(p.memory_info().rss for p in [process, *process.children()])
         print(

@@ -7,7 +7,7 @@ import numpy as np
 from faultwatch.models.kernels import Array, Index, Mask
 
 MOST_ROWS = 40_000
-MOST_CELLS = 2_400_000
+MOST_CELLS = 1_300_000
 STRETCH = 250
 LATER_ROWS = 8000
 """The most rows that sensors added later learn from, as each group of them is a fit of its own."""
@@ -54,7 +54,7 @@ class Rows:
     def bounded(self) -> "Rows":
         """All the rows, or of a long history: evenly spread stretches, its end, and its labels."""
         n, d = self.X.shape
-        most = min(MOST_ROWS, max(MOST_CELLS // d, 4000))
+        most = min(MOST_ROWS, max(MOST_CELLS // d, 6000))
         if n <= 1.1 * most:
             return self
         healthy, kept = self.weights > 0, self.number >= n - most // 10

@@ -14,7 +14,7 @@ from faultwatch.models.panel import Panel
 from faultwatch.models.recipes import RECIPES, Cohort, History, Recipe
 from faultwatch.models.thresholds import held_out_threshold
 from faultwatch.models.views import Fault, View
-from faultwatch.models.whitening import Moments, Prior, heavy_tails
+from faultwatch.models.whitening import Moments, Prior, heavy_tails, lone_bursts
 
 ANCHOR = 0.2
 """The weight of older sensors in a new sensor's kernel. They say where the machine is; their own
@@ -118,8 +118,11 @@ def _prior(
     if len(vouched):
         exceptions = moments.residuals(vouched, prior)
         room = room + VOUCHED * exceptions.T @ exceptions / len(exceptions)
-    if recipe.stream == RAW and baseline.history.sequential:
-        room = room + heavy_tails(moments.residuals(healthy, prior))
+    if baseline.history.sequential:
+        residuals = moments.residuals(healthy, prior)
+        if recipe.stream == RAW:
+            room = room + heavy_tails(residuals)
+        room = room + lone_bursts(residuals, prior.extra + room, prior.shrinkage, recipe.span)
     return replace(prior, extra=prior.extra + room)
 
 

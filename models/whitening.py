@@ -153,7 +153,33 @@ def heavy_tails(residuals: Array) -> Array:
     Otherwise the sensor with the heaviest tail would set the threshold for all the others.
     """
     covariance = Moments.of(residuals).covariance
-    rare = min(max(0.0005, 3 / len(residuals)), 0.5)
-    reach = np.quantile(np.abs(residuals), 1 - rare, axis=0) / 4
+    reach = _reach(residuals.T, 1)
     excess = np.sqrt(np.maximum(np.square(reach) / (np.abs(np.diag(covariance)) + 1e-12) - 1, 0))
     return covariance * np.outer(excess, excess)
+
+
+def lone_bursts(residuals: Array, granted: Array, shrinkage: float, span: int) -> Array:
+    """The same for what each sensor does by itself, given the others and the covariance `granted`.
+
+    One sensor's rare excursions would otherwise blind a smoothed view to all the rest.
+    """
+    own = Moments.of(residuals).covariance
+    covariance = own + granted + np.diag(shrinkage * np.abs(np.diag(own)) + 1e-10)
+    added = np.zeros(len(own))
+    for _ in range(3):  # room for one sensor changes what is left for its neighbours to explain
+        precision = np.linalg.inv(covariance + np.diag(added))
+        diagonal = np.diag(precision)
+        excess = np.square(_reach(precision @ residuals.T, span)) / diagonal - 1
+        if excess.max() < 0.1:
+            break
+        added += np.maximum(excess, 0) / diagonal
+    return np.diag(added)
+
+
+def _reach(series: Array, span: int) -> Array:
+    """For each row, the deviation that puts its rare values at four. One event is not a habit."""
+    n = series.shape[1]
+    rank = max(n - 1 - max(n // 2000, span + 1), n // 2)
+    sizes = np.abs(series, order="C")
+    sizes.partition(rank, axis=1)
+    return sizes[:, rank] / 4

@@ -135,3 +135,13 @@ def test_a_long_history_is_fitted_in_bounded_memory_and_keeps_its_labels(monkeyp
     tracemalloc.stop()
     assert peak < X.nbytes
     assert flagged(scorer, shifted(X[:500], 0, 10)) < 0.02
+
+
+def test_one_sensors_bursts_do_not_blind_the_model_to_the_others():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(16_000, 8))
+    for start in random.integers(0, 15_000, 12):
+        X[start : start + 30, 0] += random.uniform(5, 15) * np.hanning(30)
+    scorer = Detector().fit(X[:8000]).scorer_
+    assert (scorer.score(X, skip=8000) > 1).mean() < 0.01
+    assert (scorer.score(random.normal(size=(500, 8)) + 2 * np.eye(8)[3]) > 1).mean() > 0.6

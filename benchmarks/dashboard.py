@@ -1,0 +1,87 @@
+"""The dashboard in Chromium, with a million readings and 1,000 assets: python -m benchmarks.dashboard"""
+
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from faultwatch.app.db.database import Database
+from faultwatch.app.db.schema import migrate
+from faultwatch.app.services.ingest import Ingest
+from faultwatch.app.times import SECOND
+from tests.dashboard.tools import chromium, take
+from tests.harness import TOKEN, Server
+from tests.plant import START
+
+READINGS, PART, RUNS = 1_000_000, 10_000, 7
+
+
+def fill(path: Path) -> None:
+    random = np.random.default_rng(0)
+    with closing(Database(str(path), durable=False)) as db:
+        migrate(db)
+        ingest = Ingest(db)
+        for first in range(0, READINGS, PART):
+            seconds = first + np.arange(PART)
+            wave = 3 * np.sin(seconds / 13_751)[:, None]
+            take(
+                ingest, "long", (START + seconds) * SECOND, random.standard_normal((PART, 8)) + wave
+            )
+        for number in range(999):
+            times = (START + np.arange(100)) * SECOND
+            take(ingest, f"pump-{number}", times, random.standard_normal((100, 8)))
+        with db.write() as tx:  # no model is trained here, and the fleet should have scores to draw
+            tx.run("UPDATE assets SET score = 0.5", ())
+            tx.run("UPDATE readings SET score = 0.5 WHERE asset_id > 1", ())
+
+
+def report(what: str, action: Action) -> None:
+    seconds = []
+    for _ in range(RUNS):
+        started = time.perf_counter()
+        action()
+        seconds.append(time.perf_counter() - started)
+    print(f"| {what} | {median(seconds):.2f} s |")
+
+
+def measure(server: Server, page: Page) -> None:
+    def fetch(path: str, **params: object) -> Action:
+        return lambda: server.api.http.get(path, params=params).raise_for_status()
+
+    def drawn(action: Action) -> Action:
+        return lambda: (
+            action(),
+            page.wait_for_function("() => document.querySelector('.stack[aria-busy=false] svg')"),
+        )
+
+    def preset(last: object) -> Action:
+        return drawn(
+            lambda: page.evaluate(f"document.querySelector('[data-last=\"{last}\"]').click()")
+        )
+
+    url = "/ui/assets/long"
+    print("| Dashboard | Median |\n|---|--:|")
+    report("The charts' data", fetch(f"{url}/chart", sensor=[f"s{i}" for i in range(8)]))
+    report(
+        "An asset's page, until drawn",
+        drawn(lambda: page.goto(server.url + url, wait_until="commit")),
+    )
+    presets = iter([preset(2592000), preset("")] * RUNS)
+    report("Another range, until drawn", lambda: next(presets)())
+    report("The fleet's page", lambda: page.goto(f"{server.url}/ui/fleet"))
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        fill(folder / "faultwatch.db")
+        with Server(folder, trainers=0) as server, chromium() as browser:
+            headers = {"authorization": f"Bearer {TOKEN}"}
+            measure(server, browser.new_page(extra_http_headers=headers))
+
+
+if __name__ == "__main__":
+    main()
