@@ -2,11 +2,13 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+from playwright.sync_api import Page
 
 from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
@@ -16,6 +18,7 @@ from tests.dashboard.tools import chromium, take
 from tests.harness import TOKEN, Server
 from tests.plant import START
 
+Action = Callable[[], object]
 READINGS, PART, RUNS = 1_000_000, 10_000, 7
 
 

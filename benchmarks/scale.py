@@ -73,7 +73,7 @@ def serving(folder: Path, source: Source) -> dict[str, str]:
             "`GET /readings`, 1,000": get(
                 "/readings", asset="pump", **{"from": source.time - 2000}
             ),
-            "Chart of the whole history": get("/ui/assets/pump/chart"),
+            "Chart of the whole history": get("/ui/assets/pump/chart", sensor=source.names[:8]),
         }.items():
             found[name] = f"{1000 * timed(work, 5):,.0f} ms"
         rows = 800_000 // width
