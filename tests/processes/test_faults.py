@@ -142,6 +142,19 @@ def test_a_postgres_restart_gives_503_and_recovers(tmp_path):
         assert_recovers(server, pump)
 
 
+def test_postgres_reporting_a_full_disk_gives_503_and_recovers(tmp_path, postgres):
+    pump, address = Pump(), postgres.new_database()
+    with Server(tmp_path, address) as server, psycopg.connect(address, autocommit=True) as admin:
+        server.api.send(pump.readings(10))
+        body = "BEGIN RAISE disk_full; END"
+        admin.execute(f"CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS '{body}'")
+        for table in ("readings", "heartbeat"):
+            admin.execute(f"CREATE TRIGGER t BEFORE INSERT ON {table} EXECUTE FUNCTION no_room()")
+        assert_unavailable(server, pump)
+        admin.execute("DROP FUNCTION no_room CASCADE")
+        assert_recovers(server, pump)
+
+
 @pytest.mark.skipif(
     not hasattr(resource, "prlimit"), reason="needs Linux, to limit another process's files"
 )
