@@ -19,7 +19,7 @@ PLOT_POINTS = 4000
 
 def summary(result: Result) -> list[str]:
     scored = ~np.isnan(result.scores)
-    lines = [f"{scored.sum():,} readings scored, by {result.models} models."]
+    lines = [f"{scored.sum():,} readings scored. Models fitted: {result.models}."]
     if scored.any():
         lines.append(
             f"Outliers: {result.outlier[scored].mean():.2%}. In alarm: {result.alarm[scored].mean():.2%}."
@@ -97,12 +97,12 @@ def write_plot(result: Result, table: Table, target: Path) -> None:
         )
     figure.add_hline(1, row=1, col=1, line={"dash": "dash", "color": "#c2410c", "width": 1})
 
-    def band(start: int, end: int, colour: str, top: float) -> dict[str, object]:
+    def band(start: int, end: int, colour: str, bottom: float) -> dict[str, object]:
         place = {
             "x0": format_time(start),
             "x1": format_time(end),
-            "y0": 0,
-            "y1": top,
+            "y0": bottom,
+            "y1": 1,
             "yref": "paper",
         }
         return {
@@ -114,14 +114,14 @@ def write_plot(result: Result, table: Table, target: Path) -> None:
         }
 
     bands = [
-        band(a["start"], a["end"] or table.last, "rgba(234,88,12,.2)", 1) for a in result.alarms
+        band(a["start"], a["end"] or table.last, "rgba(234,88,12,.2)", 0) for a in result.alarms
     ]
     if result.truth is not None:
         found = runs(result.times, result.truth)
         bands += [
-            band(start, end, "#1f2933", 0.008) for start, end, name in found if name is not None
+            band(start, end, "#1f2933", 0.992) for start, end, name in found if name is not None
         ]
-    title = "Backtest. Orange: alarms." + " Black bars below: faults in the label column." * (
+    title = "Backtest. Orange: alarms." + " Dark bars on top: faults in the label column." * (
         result.truth is not None
     )
     figure.update_layout(

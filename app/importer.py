@@ -73,13 +73,15 @@ def send(
     span = {"from": format_time(table.first), "to": format_time(table.last)}
     report.asset = client.settled(asset)
     report.model = _active_model(client, report.asset)
-    pinned = (
-        report.asset["phase"] == "monitoring"
-        and report.model
-        and report.model["baseline"] == [span]
+    covered = report.model is not None and any(
+        known["from"] <= span["from"] and span["to"] <= known["to"]
+        for known in report.model["baseline"]
     )
-    if healthy and not (pinned and report.counts["duplicates"] == table.readings):
-        report.model = client("POST", path("assets", asset, "models"), span)
+    unchanged = (
+        report.asset["phase"] == "monitoring" and report.counts["duplicates"] == table.readings
+    )
+    if healthy and not (covered and unchanged):
+        report.model = client("POST", path("assets", asset, "models"), span | {"add": True})
         report.asset = client.settled(asset)
     return report
 

@@ -99,7 +99,7 @@ def format_times(micros: Times) -> list[str]:
 
 def describe_duration(seconds: float) -> str:
     """A rough duration for a sentence, such as '3 days'."""
-    for name, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+    for name, length in (("year", 31_557_600), ("day", 86400), ("hour", 3600), ("minute", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {name}s"
     return "1 second" if round(seconds) == 1 else f"{seconds:.0f} seconds"

@@ -1,5 +1,6 @@
 """`token`, `notify` and `backup`"""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -23,6 +24,13 @@ def _transaction(database: str | None) -> Iterator["Tx"]:
 
     with closing(Database(options.settings(database=database).database)) as db:
         if db.path and not db.path.exists():
+            if "FAULTWATCH_URL" in os.environ and not (
+                database or "FAULTWATCH_DATABASE" in os.environ
+            ):
+                raise click.ClickException(
+                    f"Tokens are made in the database itself, and there is none at {db}. "
+                    "Run this where the service runs, or name its database with --database."
+                )
             click.echo(f"Starting a new database at {db}. --database names another.", err=True)
         migrate(db)
         with db.write() as tx:

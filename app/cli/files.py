@@ -57,7 +57,7 @@ def _progress(total: int, text: str) -> Iterator[Callable[[int], object]]:
 @click.command("import")
 @click.argument("file", type=_FILE)
 @click.option("--asset", required=True, metavar="NAME")
-@click.option("--healthy", is_flag=True, help="Make this file the baseline, and monitor at once.")
+@click.option("--healthy", is_flag=True, help="Pin this file as baseline, and monitor at once.")
 @click.option("--dry-run", is_flag=True, help="Show how the file is read, and send nothing.")
 @options.reading_a_file
 @options.service
@@ -88,19 +88,19 @@ def import_file(
                 report = importer.send(
                     client, table, asset, healthy, bool(reading["labels"]), advance
                 )
-            _summarise(report, table, asset)
+            _summarise(report, table, asset, healthy)
         if not dry_run and (lost := table.lost + report.counts["rejected"]):
             raise click.ClickException(f"{lost:,} rows were not stored.")
 
 
-def _summarise(report: "Report", table: "Table", asset: str) -> None:
+def _summarise(report: "Report", table: "Table", asset: str, healthy: bool) -> None:
     from faultwatch.app.times import format_time
 
     counts = report.counts
     click.echo(
         f"Stored {counts['accepted']:,} readings; {counts['duplicates']:,} were there already; "
         f"{counts['replaced']:,} replaced other values."
-        + f" Added {counts['labels']} fault labels."
+        + f" Fault labels added: {counts['labels']}."
         * bool(counts["labels"])
     )
     for problem in report.problems:
@@ -118,15 +118,14 @@ def _summarise(report: "Report", table: "Table", asset: str) -> None:
         + ", and ".join(f"{r['from'][:19]}Z to {r['to'][:19]}Z" for r in ranges)
         + "."
     )
-    first, last = format_time(table.first), format_time(table.last)
-    if report.model["reason"].endswith("pinned") and ranges == [{"from": first, "to": last}]:
-        return click.echo("That is the whole file, so none of it is flagged.")
+    if healthy:
+        return click.echo("That takes in the whole file, so none of it is flagged.")
     if counts["scored"]:
         share = counts["flagged"] / counts["scored"]
         click.echo(
             f"{counts['flagged']:,} of the file's {counts['scored']:,} scored readings are flagged ({share:.1%})."
         )
-    wider = f"--from {min(first, ranges[0]['from'])} --to {max(last, ranges[-1]['to'])}"
+    wider = f"--add --from {format_time(table.first)} --to {format_time(table.last)}"
     click.echo(
         f"If the whole file is healthy, widen the baseline:\n"
         f"  faultwatch baseline --asset {shlex.quote(asset)} {wider}"
@@ -137,12 +136,15 @@ def _summarise(report: "Report", table: "Table", asset: str) -> None:
 @click.option("--asset", required=True, metavar="NAME")
 @click.option("--from", "start", required=True, metavar="TIME")
 @click.option("--to", "end", required=True, metavar="TIME")
+@click.option("--add", is_flag=True, help="Keep the ranges that are pinned already.")
 @options.service
-def baseline(asset: str, start: str, end: str, url: str, token: str | None) -> None:
+def baseline(asset: str, start: str, end: str, add: bool, url: str, token: str | None) -> None:
     """Make a range of an asset's readings its baseline, and monitor from there."""
     from faultwatch.app.client import Client, path
 
-    model = Client(url, token)("POST", path("assets", asset, "models"), {"from": start, "to": end})
+    model = Client(url, token)(
+        "POST", path("assets", asset, "models"), {"from": start, "to": end, "add": add}
+    )
     click.echo(f"Model {model['version']} is active, fitted to {model['readings']:,} readings.")
 
 

@@ -89,7 +89,9 @@ def _decoder(sensors: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
     struct: Any = partial(msgspec.defstruct, forbid_unknown_fields=True, gc=False)
     names = {f"s{slot}": name for slot, name in enumerate(sensors)}
     values = struct("Values", [(field, float | bool | None) for field in names], rename=names)
-    reading = struct("Reading", [("asset", str), ("values", values), ("time", Any, None)])
+    reading = struct(
+        "Reading", [("asset", str), ("values", values), ("time", str | int | float | None, None)]
+    )
     return msgspec.json.Decoder(list[reading])  # type: ignore[valid-type]
 
 

@@ -124,7 +124,7 @@ def escalate(tx: Tx, alarm_id: int, why: str, quiet: bool) -> None:
 def go_live(tx: Tx, alarm_id: int) -> None:
     """A fault that began in imported history goes on in live readings: people must hear of it."""
     still_quiet = alarms.update().where(alarms.c.id == alarm_id, alarms.c.quiet)
-    if tx.conn.execute(still_quiet.values(quiet=False)).rowcount:
+    if tx.conn.execute(still_quiet.values(quiet=False, acknowledged_by=None)).rowcount:
         notify(tx, alarm_id, "raised")
 
 

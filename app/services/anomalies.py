@@ -6,11 +6,13 @@ import numpy as np
 import sqlalchemy as sa
 
 from faultwatch.app.db.database import SYSTEM, Tx
+from faultwatch.app.db.rows import Floats
 from faultwatch.app.db.tables import alarms as table
 from faultwatch.app.services import alarms, life
 from faultwatch.app.services.asset import Asset
 from faultwatch.app.services.episodes import REVIEW_READINGS, Episode
 from faultwatch.app.services.stream import Scored
+from faultwatch.models.scorer import Explanation
 
 SENSORS_LISTED = 10
 WORSE = 2.0
@@ -37,7 +39,7 @@ def review(tx: Tx, asset: Asset, scored: Scored, row: int, episode: Episode, qui
     if episode.alarm is None:
         return
     if episode.outliers - episode.noticed_at <= SETTLING_READINGS:
-        episode.noticed_level = max(episode.noticed_level, episode.level)
+        episode.noticed_level = episode.level  # and not the leap with which a step begins
         episode.noticed_sensors = sorted({*episode.noticed_sensors, *_leaders(recent)})
         return
     if episode.level >= WORSE * episode.noticed_level:
@@ -53,7 +55,7 @@ def review(tx: Tx, asset: Asset, scored: Scored, row: int, episode: Episode, qui
     total = sum(episode.weights.values())
     episode.weights = {name: weight / total for name, weight in episode.weights.items()}
     episode.verdicts.clear()
-    episode.reviewed_level = 0
+    episode.sightings = {name: [*seen[:2], 0] for name, seen in episode.sightings.items()}
     _look(asset, scored, row, episode)
     alarms.update(tx, episode.alarm, **findings(episode))
     alarms.escalate(tx, episode.alarm, why, quiet)
@@ -65,7 +67,7 @@ def findings(episode: Episode) -> dict[str, Any]:
     sensors = [
         {"name": name, "share": weight / total, "observed": observed, "expected": expected}
         for name, weight in ranked
-        for observed, expected in [episode.sightings.get(name, (None, None))]
+        for observed, expected, _ in [episode.sightings.get(name, (None, None, 0))]
     ]
     verdict = max(episode.verdicts, key=episode.verdicts.__getitem__, default="")
     return {
@@ -82,7 +84,7 @@ def learn_lasting(tx: Tx, asset: Asset) -> None:
     if period is None:
         return
     found = alarms.find(tx, asset, table.c.provisional, alarms.overlaps(period.start, period.until))
-    unlabelled = [row for row in found if row.label is None and row.sensors]
+    unlabelled = [row for row in found if row.sensors and not (row.label or row.resembles)]
     leaders = [row.sensors[0]["name"] for row in unlabelled]
     due = {
         row.id
@@ -120,16 +122,23 @@ def _look(asset: Asset, scored: Scored, row: int, episode: Episode) -> dict[str,
             recent[name] = share = float(shares[column])
             # Strong readings say the most about the cause.
             episode.weights[name] = episode.weights.get(name, 0) + share * min(level, 1e6) ** 2
-            expected = float(explanation.expected[-1, column])
-            if np.isfinite(expected) and (
-                level >= episode.reviewed_level or name not in episode.sightings
+            if (seen := _furthest(frame[skip:], explanation, column)) and (
+                seen[2] >= episode.sightings.get(name, seen)[2]
             ):
-                episode.sightings[name] = [float(frame[len(frame) - 1, column]), expected]
-    episode.reviewed_level = max(episode.reviewed_level, level)
+                episode.sightings[name] = seen
     if scorer.faults:
         verdict = scorer.resembles(*window) or ""
         episode.verdicts[verdict] = episode.verdicts.get(verdict, 0) + len(frame) - skip
     return recent
+
+
+def _furthest(observed: Floats, explanation: Explanation, column: int) -> list[float] | None:
+    values, expected = observed[:, column], explanation.expected[:, column]
+    with np.errstate(all="ignore"):
+        misses = np.minimum(np.abs(values - expected) / explanation.spread[:, column], 1e300)
+    row = int(np.nan_to_num(misses, nan=-1).argmax())
+    seen = [float(values[row]), float(expected[row]), float(misses[row])]
+    return seen if np.isfinite(seen).all() else None
 
 
 def _leaders(shares: dict[str, float]) -> list[str]:

@@ -9,10 +9,11 @@ from faultwatch.app.db.database import Tx
 from faultwatch.app.db.tables import changes
 from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError
 from faultwatch.app.schemas import NewChange, Training
-from faultwatch.app.services import alarms, life
+from faultwatch.app.services import alarms, life, spans
 from faultwatch.app.services import asset as assets
 from faultwatch.app.services.asset import Asset
 from faultwatch.app.services.paging import Paging
+from faultwatch.app.services.spans import Span
 from faultwatch.app.services.state import Period
 from faultwatch.app.times import LATEST, format_time, parse_range, parse_time
 
@@ -27,7 +28,12 @@ def request_model(tx: Tx, name: str, request: Training) -> int:
     if single and request.ranges:
         raise InvalidError("Give `from` and `to`, or `ranges`, and not both.", "ranges")
     if ranges := [request] if single else request.ranges:
-        _pin(tx, asset, [parse_range(r.start, r.end, asset.settings.timezone) for r in ranges])
+        kept = [
+            (p.start, p.until) for p in asset.state.periods if p.kind == "pinned" and request.add
+        ]
+        _pin(
+            tx, asset, [parse_range(r.start, r.end, asset.settings.timezone) for r in ranges], kept
+        )
     elif not life.can_refit(asset):
         raise ConflictError(f"{name!r} cannot be trained yet. {life.waiting_for(asset)}")
     asset.held = False
@@ -36,9 +42,10 @@ def request_model(tx: Tx, name: str, request: Training) -> int:
     return asset.wanted
 
 
-def _pin(tx: Tx, asset: Asset, ranges: list[tuple[int, int]]) -> None:
+def _pin(tx: Tx, asset: Asset, ranges: list[Span], kept: list[Span]) -> None:
     first, last = asset.span
-    ranges = sorted((max(start, first), min(end, last)) for start, end in ranges)
+    ranges = [(max(start, first), min(end, last)) for start, end in ranges]
+    ranges = spans.union(span for span in ranges + kept if span[0] <= span[1])
     found = sum(rows.count(tx, asset.id, start, end, FEWEST_PINNED) for start, end in ranges)
     if found < FEWEST_PINNED:
         span = f" Its readings run from {format_time(first)} to {format_time(last)}." * bool(
@@ -49,12 +56,17 @@ def _pin(tx: Tx, asset: Asset, ranges: list[tuple[int, int]]) -> None:
             f"in that range.{span}",
             "from",
         )
-    ranges = [(start, end) for start, end in ranges if start <= end]
     state = asset.state
     later_sensors = [
         p for p in state.periods if p.kind == "sensor" and p.start > max(end for _, end in ranges)
     ]
     state.periods = [Period("pinned", start, end) for start, end in ranges] + later_sensors
+    table = tables.alarms
+    for start, end in ranges:  # whoever vouches for a range has dealt with the alarms in it
+        inside = (table.c.start_time >= start) & (table.c.end_time <= end)
+        for alarm in alarms.find(tx, asset, _ANOMALY, inside, table.c.acknowledged_by.is_(None)):
+            alarms.update(tx, alarm.id, acknowledged_by=tx.actor)
+            alarms.record(tx, alarm.id, "acknowledged: it is inside the new baseline")
     episode = state.anomaly.episode
     if episode is None or not any(start <= episode.last <= end for start, end in ranges):
         return

@@ -7,7 +7,7 @@ from enum import Enum
 import numpy as np
 
 from faultwatch.app.db.rows import Floats
-from faultwatch.app.times import Times
+from faultwatch.app.times import SECOND, Times
 
 # A leap from normal to a score this high raises an alarm at once, whatever the on-delay.
 GROSS = 4.0
@@ -19,6 +19,13 @@ DEADBAND = 0.9
 # Calm readings in a row that end an episode: before it is an alarm, and after.
 FORGET_READINGS = 5
 OFF_READINGS = 30
+# A fault that hovers about the threshold is one alarm. So while scores stay above their healthy
+# level by this share of the way to 1, an alarm that never got beyond MARGINAL waits for longer.
+UNSETTLED = 0.25
+MARGINAL = 2.5
+LINGER_READINGS = 2000
+# After this long with no reading (or 100 usual intervals), whatever comes is another episode.
+STALE = 30 * 86400 * SECOND
 # An alarm's sensors are ranked over this many readings at a time.
 REVIEW_READINGS = 8
 
@@ -27,6 +34,16 @@ class Event(Enum):
     RAISE = 1
     REVIEW = 2  # time to look at the sensors again, and at whether it got worse
     CLEAR = 3
+
+
+@dataclass(frozen=True)
+class Delays:
+    """In microseconds. `usual` is the score of healthy readings, where alarms may linger."""
+
+    on: int | None = None
+    off: int | None = None
+    interval: float = SECOND
+    usual: float | None = None
 
 
 @dataclass
@@ -42,6 +59,7 @@ class Episode:
     score: float = 0.0
     peak: float = 0.0
     level: float = 0.0  # the recent outliers' scores, smoothed
+    calm_level: float = DEADBAND  # the other readings' scores, smoothed
     raised: bool = False
     next_review: int = 0
 
@@ -50,8 +68,8 @@ class Episode:
     noticed_level: float = 0.0
     noticed_at: int = 0
     noticed_sensors: list[str] = field(default_factory=list)
-    reviewed_level: float = 0.0
     weights: dict[str, float] = field(default_factory=dict)
+    # Where each sensor lay furthest out: observed, expected, and how many spreads that is.
     sightings: dict[str, list[float]] = field(default_factory=dict)
     verdicts: dict[str, int] = field(default_factory=dict)
     learnt_at: int = 0
@@ -65,20 +83,26 @@ class Tracker:
     latest: int | None = None
 
     def follow(
-        self, times: Times, scores: Floats, on_delay: int | None, off_delay: int | None
+        self, times: Times, scores: Floats, delays: Delays
     ) -> Iterator[tuple[Event, int, Episode]]:
         """Yield each event with its row. The result does not depend on how rows are batched."""
         for row in self._rows(scores):
             episode, time, score = self.episode, times.item(row), scores.item(row)
+            if episode and time - episode.calm_since > max(STALE, 100 * delays.interval):
+                if episode.raised:
+                    yield Event.CLEAR, row, episode
+                episode = self.episode = None
             if episode is None:
+                if score <= 1:
+                    continue
                 episode = self.episode = Episode(time, level=score)
             leap, episode.score = score - max(episode.score, 1), score
             if score > 1:
-                if event := _count_outlier(episode, time, leap, on_delay):
+                if event := _count_outlier(episode, time, leap, delays.on):
                     yield event, row, episode
             elif score > DEADBAND and episode.raised:
                 episode.calm, episode.calm_since = 0, time
-            elif _is_over(episode, time, off_delay):
+            elif _is_over(episode, time, delays):
                 self.episode = None
                 if episode.raised:
                     yield Event.CLEAR, row, episode
@@ -118,10 +142,15 @@ def _count_outlier(episode: Episode, time: int, leap: float, on_delay: int | Non
     return event
 
 
-def _is_over(episode: Episode, time: int, off_delay: int | None) -> bool:
+def _is_over(episode: Episode, time: int, delays: Delays) -> bool:
     episode.calm += 1
     if not episode.raised:
         return episode.calm >= FORGET_READINGS
-    if off_delay is None:
+    if delays.off is not None:
+        return time - episode.calm_since >= delays.off
+    usual = delays.usual
+    if usual is None or episode.peak >= MARGINAL:
         return episode.calm >= OFF_READINGS
-    return time - episode.calm_since >= off_delay
+    episode.calm_level += (episode.score - episode.calm_level) / OFF_READINGS
+    unsettled = episode.calm_level > usual + UNSETTLED * (1 - usual)
+    return episode.calm >= (LINGER_READINGS if unsettled else OFF_READINGS)

@@ -15,7 +15,6 @@ from faultwatch.app.db.rows import Floats, Record, Rows
 from faultwatch.app.services.batch import ACCEPTED, Outcome, Series
 from faultwatch.app.services.monitor import Monitor
 from faultwatch.app.services.stream import Stream
-from faultwatch.app.times import SECOND
 from faultwatch.models.convoy import score_newest
 
 # Assets times sensors that are scored together: few enough for their models to stay in the cache.
@@ -78,7 +77,7 @@ def _score(arrivals: list[_Arrival]) -> tuple[Rows, Floats, Floats, list[bool]]:
     frames = np.concatenate([part for a in arrivals for part in (a.stream.frame, a.values)])
     frames = frames.reshape(count, -1, frames.shape[1])
     seconds = np.array([arrival.stream.seconds for arrival in arrivals])
-    seconds = np.concatenate((seconds, times[:, None] / SECOND), axis=1)
+    seconds = np.concatenate((seconds, [[a.stream.clock(a.time)] for a in arrivals]), axis=1)
 
     values, before = frames[:, -1], frames[:, -2]
     can_freeze = np.array([arrival.monitor.rules.can_freeze for arrival in arrivals])

@@ -9,7 +9,7 @@ from faultwatch.app.db.database import Tx
 from faultwatch.app.db.tables import labels
 from faultwatch.app.errors import InvalidError, NotFoundError
 from faultwatch.app.schemas import NewLabel
-from faultwatch.app.services import alarms, life
+from faultwatch.app.services import alarms, hindsight, life
 from faultwatch.app.services import asset as assets
 from faultwatch.app.services.asset import Asset
 from faultwatch.app.services.paging import Paging
@@ -32,6 +32,8 @@ def create(tx: Tx, new: NewLabel) -> dict[str, Any]:
             )
         start = alarm.start_time
         end = max(start, asset.last_time or start) if alarm.end_time is None else alarm.end_time
+        if alarm.learnt and alarm.end_time is not None and new.kind != "normal":
+            end = hindsight.true_end(tx, asset, alarm)
         teaches = alarm.kind in ("anomaly", "limit")
     if new.kind != "ignore" and not teaches:
         raise InvalidError(

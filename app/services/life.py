@@ -21,6 +21,9 @@ FEWEST_SAMPLES = 5  # a name seen less often may be a typo, and gets no weight
 # A new sensor's period ends without its samples after this many of the asset's readings.
 SENSOR_PATIENCE = 10_000
 GROWTH = 1.25
+# From this many readings on a fit is dear and a little more data is no news: refits are rarer.
+MATURE_READINGS = 5000
+MATURE_GROWTH = 1.6
 # The first readings after maintenance show how the machine now is, and are learnt as they come.
 CHANGE_READINGS = 40
 # A pause counts as learning time only up to this, or five of the asset's usual intervals.
@@ -172,7 +175,8 @@ def _check(asset: Asset, period: Period) -> bool:
         _refit(asset, period, "more readings" if asset.model else "first model")
     while period.next_fit <= period.readings:
         quick = period.kind != "baseline" and period.next_fit < 320
-        period.next_fit = 2 * period.next_fit if quick else int(GROWTH * period.next_fit)
+        growth = GROWTH if period.next_fit < MATURE_READINGS else MATURE_GROWTH
+        period.next_fit = int(period.next_fit * (2 if quick else growth))
     step = 25 * 2 ** max(int(math.log2(max(period.readings, 1) / 1250)), 0)
     period.next_check = min(period.next_fit, (period.readings // step + 1) * step)
     return True

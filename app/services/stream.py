@@ -39,12 +39,14 @@ class Stream:
     model: Model | None
     frame: Floats
     seconds: Floats
+    restarts: Times
 
     @classmethod
     def open(cls, tx: Tx, asset: Asset, rules: Rules, model: Model | None, before: int) -> Self:
         """The stream as it stood just before this time."""
         gauges, lead = lead_in(tx, asset, rules, before, _kept(model))
-        stream = cls(gauges, model, np.empty((0, len(model.slots) if model else 0)), np.empty(0))
+        frame = np.empty((0, len(model.slots) if model else 0))
+        stream = cls(gauges, model, frame, np.empty(0), _restarts(tx, asset))
         if len(lead):
             stream._condition(lead)
         return stream
@@ -55,7 +57,7 @@ class Stream:
         return self.gauges.repeats is None and len(self.frame) == _kept(self.model)
 
     def fork(self) -> "Stream":
-        return Stream(copy(self.gauges), self.model, self.frame, self.seconds)
+        return Stream(copy(self.gauges), self.model, self.frame, self.seconds, self.restarts)
 
     def score(self, rows: Rows) -> tuple[Conditioned, Scored | None]:
         """Move past these readings, and fill in their scores and model."""
@@ -72,6 +74,13 @@ class Stream:
         rows.scores[which], rows.models[which] = scores, self.model.version
         return conditioned, Scored(times, scores, self.model, frame, seconds)
 
+    def clock(self, times: Any) -> Any:
+        """The seconds that the model is told, which leave a gap at each restart."""
+        if not (len(self.restarts) and self.model):
+            return times / SECOND
+        gap = min(self.model.scorer.signals.gap, 1e9)
+        return times / SECOND + 2 * gap * self.restarts.searchsorted(times)
+
     def pass_over(self, time: int, frame: Floats, seconds: Floats) -> None:
         """Move past a whole, fresh reading that was scored elsewhere: the last row of `frame`."""
         self.frame, self.seconds, gauges = frame.copy(), seconds.copy(), self.gauges
@@ -84,12 +93,19 @@ class Stream:
         if self.model is None:
             return conditioned, which, self.frame, self.seconds
         frame = np.concatenate((self.frame, conditioned.values[which][:, self.model.columns]))
-        seconds = np.concatenate((self.seconds, rows.times[which] / SECOND))
+        seconds = np.concatenate((self.seconds, self.clock(rows.times[which])))
         kept = _kept(self.model)
         self.frame, self.seconds = frame[-kept:], seconds[-kept:]
         if len(frame) > 2 * kept:  # a view would keep the whole batch alive
             self.frame, self.seconds = self.frame.copy(), self.seconds.copy()
         return conditioned, which, frame, seconds
+
+
+def _restarts(tx: Tx, asset: Asset) -> Times:
+    """The ends of maintenance. What the machine did until then must not linger in later scores."""
+    sql = "SELECT end_time FROM labels WHERE asset_id = ? AND kind = 'ignore'"
+    changes = [period.start - 1 for period in asset.state.periods if period.kind == "change"]
+    return np.array(sorted(tx.column(sql, (asset.id,)) + changes), np.int64)
 
 
 def _kept(model: Model | None) -> int:

@@ -41,7 +41,7 @@ def fit(db: Database, asset_id: int) -> Fit:
             data = dataset.gather(tx, asset)
         detector = Detector(asset.settings.false_alarm_rate, random_state=SEED)
         scorer = detector.fit(data.X, data.y, **data.keywords).scorer_
-        _refuse_absurd(scorer, data, asset)
+        usual = _usual_score(scorer, data, asset)
     except ValueError as error:
         result.error = str(error)
         return result
@@ -51,6 +51,7 @@ def fit(db: Database, asset_id: int) -> Fit:
         "habits": data.habits,
         "recipe": data.recipe | {"seed": SEED},
         "readings": len(data.X),
+        "usual": usual,
         **{name: getattr(scorer, name) for name in ("mu", "faults", "samples", "sigma_ratio")},
     }
     return result
@@ -96,7 +97,8 @@ def train_now(db: Database, name: str) -> None:
             publish(tx, assets.load(tx, name, lock=True), result)
 
 
-def _refuse_absurd(scorer: Any, data: dataset.Dataset, asset: Asset) -> None:
+def _usual_score(scorer: Any, data: dataset.Dataset, asset: Asset) -> float:
+    """The median score of a model's own baseline. Raises ValueError if the model is absurd."""
     # The newest task's rows: a model is meant to forget how the machine was before maintenance.
     tasks = data.keywords.get("tasks", np.zeros(len(data.y)))
     start = max(int(np.argmax(tasks == tasks[-1])), len(data.y) - 4000)
@@ -109,6 +111,7 @@ def _refuse_absurd(scorer: Any, data: dataset.Dataset, asset: Asset) -> None:
         raise ValueError(
             f"The new model flagged {flagged:.0%} of its own baseline, and was discarded."
         )
+    return float(np.median(scores[own] if own.any() else scores))
 
 
 def _store(tx: Tx, asset: Asset, result: Fit) -> int:

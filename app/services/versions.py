@@ -25,6 +25,7 @@ class Model:
     slots: list[int]  # the sensor behind each of the scorer's columns
     columns: Any  # the same, as the quickest index
     habits: Habits
+    usual: float  # the median score of its baseline
 
 
 def load(tx: Tx, asset: Asset, version: int | None) -> Model | None:
@@ -36,7 +37,9 @@ def load(tx: Tx, asset: Asset, version: int | None) -> Model | None:
     slots = details["slots"]
     columns = slice(len(slots)) if slots == list(range(len(slots))) else np.array(slots)
     interval = float(habits.pop("interval"))
-    return Model(version, Scorer.loads(data), slots, columns, Habits(interval, **habits))
+    return Model(
+        version, Scorer.loads(data), slots, columns, Habits(interval, **habits), details["usual"]
+    )
 
 
 def newest(tx: Tx, asset: Asset) -> int | None:

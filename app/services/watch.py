@@ -9,9 +9,9 @@ import numpy as np
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Flags, Floats, Rows
 from faultwatch.app.db.tables import alarms as table
-from faultwatch.app.services import alarms, anomalies, instruments
+from faultwatch.app.services import alarms, anomalies, instruments, life
 from faultwatch.app.services.asset import Asset, Sensor
-from faultwatch.app.services.episodes import GROSS, OFF_READINGS, Episode, Event, Tracker
+from faultwatch.app.services.episodes import GROSS, OFF_READINGS, Delays, Episode, Event, Tracker
 from faultwatch.app.services.gauges import Conditioned
 from faultwatch.app.services.stream import Scored
 from faultwatch.app.times import SECOND, Times
@@ -54,7 +54,10 @@ class Watch:
         def review(row: int, episode: Episode) -> None:
             anomalies.review(self.tx, self.asset, scored, int(rows[row]), episode, self.quiet)
 
-        self._follow("anomaly", tracker, scored.times[rows], scores[rows], late, opening, review)
+        # While learning, scores are expected to stray from the baseline's.
+        usual = None if life.learning_period(self.asset) else scored.model.usual
+        times, scores = scored.times[rows], scores[rows]
+        self._follow("anomaly", tracker, times, scores, late, opening, review, usual)
 
     def limits(self, sensor: Sensor, rows: Rows, heeded: Flags | None) -> None:
         """Values are checked as they arrive, with no model and no wait for the rest of the reading."""
@@ -118,6 +121,7 @@ class Watch:
         late: Times | None,
         opening: Opening,
         review: Callable[[int, Episode], None] | None,
+        usual: float | None = None,
     ) -> None:
         settings = self.asset.settings
         on, off = (
@@ -129,7 +133,9 @@ class Watch:
             return anomalies.findings(episode) if kind == "anomaly" else {}
 
         standing = tracker.episode.alarm if tracker.episode else None
-        for event, row, episode in tracker.follow(times, scores, on, off):
+        for event, row, episode in tracker.follow(
+            times, scores, Delays(on, off, self.interval, usual)
+        ):
             if event is Event.RAISE:
                 values = opening(row, episode)
                 values |= {"start_time": episode.start, "raised_time": int(times[row])}

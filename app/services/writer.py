@@ -20,6 +20,7 @@ QUEUED_READINGS = 300_000
 QUEUED_REQUESTS = 2_000
 # A batch that has waited this long is refused: its sender is about to give up on it.
 QUEUE_SECONDS = 4
+LULL_SECONDS = 0.1
 
 Result = Outcome | Exception
 
@@ -79,7 +80,7 @@ class Writer:
             if not (self._jobs or self._scoring):
                 return
             self._lulls.append(future := asyncio.get_running_loop().create_future())
-        await future
+        await asyncio.wait([future], timeout=LULL_SECONDS)
 
     def _storing(self) -> None:
         with self._changed:

@@ -48,6 +48,10 @@ async function load() {
   [due, drawnFor] = [Infinity, news()];
   await stack.load(`${section.dataset.url}?${query}`);
   due = Date.now() + EVERY;
+  if (!stack.data) return;
+  const shown = { from: iso(Math.floor(stack.data.start)), to: iso(Math.ceil(stack.data.end)) };
+  const wanted = new URLSearchParams({ asset: section.dataset.asset, format: "csv", ...shown });
+  document.getElementById("download").href = `/readings?${wanted}`;
 }
 
 function showPicker() {

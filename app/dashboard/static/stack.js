@@ -124,7 +124,7 @@ export class Stack {
 }
 
 function summary({ trace, sensor }) {
-  if (!trace.high.length) return sensor ? "no readings in this range" : "not scored in this range";
+  if (!trace.high.length) return sensor ? "no readings in this range" : "none here: scoring starts after the first model";
   const peak = Math.max(...trace.high);
   return sensor ? between(Math.min(...trace.low), peak) : `peak ${number(Number(peak.toPrecision(3)))}`;
 }
