@@ -11,6 +11,7 @@ import numpy as np
 
 from faultwatch.models.kernels import Array
 from faultwatch.models.scorer import Scorer
+from faultwatch.models.signals import NO_FENCE
 from faultwatch.models.views import Stack
 
 
@@ -44,6 +45,10 @@ def _together(scorers: list[Scorer], X: Array) -> Array:
         centre=np.concatenate([scorer.signals.centre for scorer in scorers]),
         scale=np.concatenate([scorer.signals.scale for scorer in scorers]),
     )
+    fences = [scorer.signals.fences for scorer in scorers]
+    if any(own is not None for own in fences):
+        none = np.tile(NO_FENCE, d)
+        signals = replace(signals, fences=np.hstack([none if f is None else f for f in fences]))
     lens = replace(panels[0].lens, allowance=np.concatenate([p.lens.allowance for p in panels]))
     wide = X[:, -first.window - 1 :].swapaxes(0, 1).reshape(-1, count * d)
     features = lens.features(signals.channels(wide, None), None)[0]

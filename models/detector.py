@@ -1,5 +1,6 @@
 """The detector that the service runs: both papers' SVMs, fed and calibrated for a plant."""
 
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from faultwatch.models.panel import Panel
 from faultwatch.models.recipes import Cohort, History
 from faultwatch.models.scorer import Scorer
 from faultwatch.models.selection import FEWEST_VALUES, LATER_ROWS, Rows, cohorts, stretches
-from faultwatch.models.sensors import effective_samples, fit_signals, noise_floors
+from faultwatch.models.sensors import effective_samples, fit_fences, fit_signals, noise_floors
 from faultwatch.models.signals import Signals, ages
 from faultwatch.models.svm import OneClassEstimator
 from faultwatch.models.training import fit_panel
@@ -117,6 +118,12 @@ class Detector(OneClassEstimator):
 
         clock = None if times is None else rows.times
         signals = fit_signals(rows.X, clock, teaches & used, explains, self.sequential)
+        # Set points may take a machine beyond its old extremes, and so may maintenance.
+        if self.sequential and not explains.any() and not np.ptp(rows.tasks[rows.weights > 0]):
+            first = teaches & np.isin(np.arange(d), groups[0][0])
+            Z = signals.channels(rows.X, clock)
+            fences = fit_fences(Z, first, rows.weights > 1, signals.counters)
+            signals = replace(signals, fences=fences)
         newest = max(int(learnt_from.argmax()) for _, learnt_from in groups)
         history = self._history(rows, clock, signals, teaches, newest, mu)
         samples = teaches.sum(axis=0).astype(float)

@@ -5,13 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from faultwatch.models.kernels import Array, Index, Mask
-from faultwatch.models.signals import LARGEST, Signals, rates
+from faultwatch.models.signals import LARGEST, NO_FENCE, Signals, rates
 
 GAP = 20
 """Usual intervals without a reading that make a gap."""
 
 CONSTANT_SPREAD = 1e-4
 """The spread granted to a sensor that never moved, as a share of its value (of 1, at zero)."""
+
+FENCE = 0.25
+"""How far beyond a firm extreme its fence stands, as a share of the sensor's range."""
+
+FIRM = 0.04
+"""An extreme is firm if four of six parts of the baseline come within this share of the range."""
+
+FENCE_ROWS = 1000
 
 RATE_SPREAD = 0.05
 """The least spread of a counter's rate, as a share of that rate."""
@@ -90,6 +98,30 @@ def _curved(Z: Array, teaches: Mask, context: Mask) -> Index:
     explained = np.square(covariance) / (np.outer(squares.var(axis=0), others.var(axis=0)) + 1e-12)
     useful = (squares.std(axis=0) > 0.2) & (explained.max(axis=1, initial=0) > 0.1)
     return np.flatnonzero(context)[useful]
+
+
+def fit_fences(Z: Array, teaches: Mask, vouched: Mask, counters: Mask) -> Array | None:
+    """Fences for sensors that swing widely, but always to the same extremes.
+
+    A temperature that goes from 20 to 60 and back has so large a variance that 80 would pass.
+    """
+    fences = np.tile(NO_FENCE, Z.shape[1])
+    for sensor in np.flatnonzero(~counters & (teaches.sum(axis=0) >= FENCE_ROWS)):
+        values = Z[teaches[:, sensor], sensor]
+        sides = np.array([-values, values])
+        edges = np.quantile(sides, 0.9995, axis=1)
+        span = edges.sum()
+        peaks = [np.quantile(part, 0.995, axis=1) for part in np.array_split(sides, 6, axis=1)]
+        firm = np.sort(peaks, axis=0)[2] > edges - FIRM * span
+        # Further out than this, the views see it by themselves.
+        firm &= edges + FENCE * span < sides.mean(axis=1) + 4 * values.std()
+        if not firm.any():
+            continue
+        step = np.diff(np.unique(values)).min()
+        labelled = sides[:, vouched[teaches[:, sensor]]].max(axis=1, initial=-np.inf)
+        reach = np.maximum(edges, labelled) + max(FENCE * span, 2.5 * step)
+        fences[firm, sensor] = (reach * [-1, 1])[firm]
+    return None if (fences == NO_FENCE).all() else fences
 
 
 def noise_floors(Z: Array, counters: Mask) -> Array:

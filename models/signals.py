@@ -12,6 +12,10 @@ FARTHEST = 1e12
 """Signals are clipped this many spreads from their centre, so that every score is finite."""
 
 DESPIKE_ROWS = 4
+NO_FENCE = np.array([[-2 * FARTHEST], [2 * FARTHEST]])
+
+OVERSHOOT = 16.0
+"""Beyond a fence, the first unit counts this many times more."""
 
 
 def ages(breaks: Mask) -> Index:
@@ -60,6 +64,7 @@ class Signals:
     squared : the context sensors to which the others respond along a curve.
     interval : the usual time between readings.
     gap : a longer time than this between two readings restarts every window.
+    fences : (2, d) the low and high signal that each sensor has no business passing, or None.
     """
 
     centre: Array
@@ -69,6 +74,7 @@ class Signals:
     squared: Index
     interval: float
     gap: float
+    fences: Array | None = None
 
     @cached_property
     def _limits(self) -> tuple[Array, Array]:
@@ -100,6 +106,10 @@ class Signals:
         Z = np.minimum(np.maximum(X, low), high)
         Z -= self.centre
         Z /= self.scale
+        if self.fences is not None:
+            beyond = Z - np.minimum(np.maximum(Z, self.fences[0]), self.fences[1])
+            if np.count_nonzero(beyond):
+                Z += OVERSHOOT * np.clip(beyond, -1, 1)
         return np.hstack([Z, np.square(Z[:, self.squared])]) if len(self.squared) else Z
 
     def in_units(

@@ -94,7 +94,9 @@ def learn_lasting(tx: Tx, asset: Asset) -> None:
     episode = asset.state.anomaly.episode
     if episode and episode.alarm in {row.id for row in unlabelled}:
         enough = max(LASTING_READINGS, LASTING_SHARE * period.readings)
-        after_change = period.kind == "change" and period.readings <= life.CHANGE_READINGS
+        # An alarm that began with a change is the changed machine, however its readings are batched.
+        earlier = 0 if episode.learnt_at else episode.outliers
+        after_change = period.kind == "change" and period.readings - earlier <= life.CHANGE_READINGS
         if after_change or episode.outliers - episode.learnt_at >= enough:
             due.add(episode.alarm)
         if episode.alarm in due:

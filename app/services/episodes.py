@@ -21,7 +21,7 @@ FORGET_READINGS = 5
 OFF_READINGS = 30
 # A fault that hovers about the threshold is one alarm. So while scores stay above their healthy
 # level by this share of the way to 1, an alarm that never got beyond MARGINAL waits for longer.
-UNSETTLED = 0.25
+UNSETTLED = 0.15
 MARGINAL = 2.5
 LINGER_READINGS = 2000
 # After this long with no reading (or 100 usual intervals), whatever comes is another episode.
