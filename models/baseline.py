@@ -12,12 +12,16 @@ from faultwatch.models.novelty import thin
 from faultwatch.models.recipes import Cohort, History, Recipe
 from faultwatch.models.regimes import fit_regimes
 from faultwatch.models.signals import DESPIKE_ROWS, ages, despike
-from faultwatch.models.whitening import Moments, Prior, shrinkage, slow_shares, wander
+from faultwatch.models.whitening import Moments, Prior, shrinkage, slow_shares, unforeseen, wander
 
 RIDGE = 0.01
 LONG_LABEL = 300
 CURVATURE = 2 / 3
 """The share of an extrapolated move by which a sensor may miss."""
+
+TRIED = 1.75
+"""Below this σ(n)/σ₀ (about 50 samples, or a day of the default learning period), a new sensor's
+slow relation to the older ones is believed if it foresees held-out rows."""
 
 HABIT = 0.25
 """The share of its square that a healthy state's offset, if too small for a regime, adds to the
@@ -98,8 +102,11 @@ class Baseline:
         ridge = np.full(len(given), 1e-5 + RIDGE * crowding + crowding**4)
         if len(older := np.flatnonzero(np.isin(given, self.older))):
             # Sensors that drift together for a while seem related, whether or not they are.
-            drifting = slow_shares(rows[:, older]) if self.history.sequential else 0
-            ridge[older] += 4 * (crowding + drifting**2)
+            ridge[older] += 4 * crowding
+            if self.history.sequential:
+                tried = self.cohort.ratios.max() < TRIED
+                doubt = unforeseen(rows[:, older], rows[:, len(given) :]) if tried else 1.0
+                ridge[older] += 4 * doubt * slow_shares(rows[:, older]) ** 2
         return Prior(
             ridge,
             floor=np.where(np.isin(given, self.context), 0, self._floors[given]) + 1e-6,

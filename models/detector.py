@@ -201,6 +201,13 @@ class Detector(OneClassEstimator):
             for name, rows in history.faults.items()
             if name in learnt
         )
+        if signals.fences is not None and (regimes := panels[0].lens.regimes):
+            # A shift that was labelled normal in one regime is expected in the others too.
+            fences, sensors = signals.fences.copy(), panels[0].lens.channels
+            centres = regimes.offsets + regimes.metric.mean
+            fences[0, sensors] = np.minimum(fences[0, sensors], centres.min(axis=0) - 1)
+            fences[1, sensors] = np.maximum(fences[1, sensors], centres.max(axis=0) + 1)
+            signals = replace(signals, fences=fences)
         return Scorer(signals, panels, ratios, samples, history.mu, references)
 
     def _rate(self) -> float:

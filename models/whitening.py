@@ -113,6 +113,22 @@ def slow_shares(series: Array) -> Array:
     return np.square(_slow_waves(series)).sum(axis=0) / (series.var(axis=0) + 1e-9)
 
 
+def unforeseen(causes: Array, effects: Array) -> float:
+    """From 0 to 1: how badly a regression on two thirds of the rows foresees the other third."""
+    n, worst = len(causes), 0.0
+    if n < 200:
+        return 1.0
+    causes = (causes - causes.mean(axis=0)) / (causes.std(axis=0) + 1e-9)
+    for third in np.array_split(np.arange(n), 3):
+        x, y = np.delete(causes, third, axis=0), np.delete(effects, third, axis=0)
+        centred = x - x.mean(axis=0)
+        among = centred.T @ centred + 0.02 * len(x) * np.eye(x.shape[1])
+        slopes = np.linalg.solve(among, centred.T @ y)
+        misses = effects[third] - y.mean(axis=0) - (causes[third] - x.mean(axis=0)) @ slopes
+        worst = max(worst, (np.square(misses).mean(axis=0) / (effects.var(axis=0) + 1e-9)).max())
+    return min(worst / 0.4, 1.0) ** 3
+
+
 def wander(series: Array) -> Array:
     """The covariance to add for sensors that the baseline has had only a few looks at.
 

@@ -121,6 +121,9 @@ def test_a_dragged_range_is_zoomed_labelled_and_made_the_baseline(site, visit):
     page.mouse.move(0, 0)
     expect(page.locator(".range")).to_have_text(re.compile("15:30:10 .* to .* 15:30:15"))
     assert page.url.endswith(f"from={(START + 10) * 1000}&to={(START + 15) * 1000}")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download this range").click()
+    assert len(download.value.path().read_text().splitlines()) == 1 + 6
     page.go_back()
     expect(page.locator(".range")).to_contain_text("15:46:40")
 

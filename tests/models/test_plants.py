@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from benchmarks import plants
 from faultwatch.models import Detector, selection
@@ -145,3 +146,24 @@ def test_one_sensors_bursts_do_not_blind_the_model_to_the_others():
     scorer = Detector().fit(X[:8000]).scorer_
     assert (scorer.score(X, skip=8000) > 1).mean() < 0.01
     assert (scorer.score(random.normal(size=(500, 8)) + 2 * np.eye(8)[3]) > 1).mean() > 0.6
+
+
+def test_a_sensor_with_a_firm_ceiling_is_caught_well_past_it():
+    random = seeded()
+    on = np.repeat(np.arange(40) % 2, random.integers(100, 400, 40)).astype(float)
+    warmth = 20 + 40 * lfilter([0.03], [1, -0.97], on) + 0.3 * random.normal(size=len(on))
+    X = np.c_[on * (50 + random.normal(size=len(on))), warmth]
+    scorer = fit(X[:7000])
+    running = np.tile(X[7000:][X[7000:, 1] > 59.5][:100], (2, 1))
+    assert flagged(scorer, X, skip=7000) < 0.01 and flagged(scorer, shifted(running, 1, 5)) < 0.1
+    assert flagged(scorer, shifted(running, 1, 20)) > 0.9
+
+
+def test_a_new_sensor_is_judged_by_the_daily_load_after_one_day():
+    random, phase = seeded(), 2 * np.pi * np.arange(9000) / 1440
+    X = np.sin(phase)[:, None] * [20, 10, 6] + 0.3 * random.normal(size=(9000, 3))
+    known = X[:7200].copy()
+    known[:5760, 2] = np.nan
+    scorer = Detector().fit(known, progress=[1, 1, 1 / 7]).scorer_
+    assert flagged(scorer, X, skip=7200) < 0.01
+    assert flagged(scorer, shifted(X[7200:], 2, 5)) > 0.9

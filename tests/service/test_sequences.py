@@ -1,5 +1,7 @@
 """Odd but real orders of events."""
 
+import numpy as np
+
 from tests.plant import START, Pump
 
 
@@ -112,3 +114,54 @@ def test_a_limit_waits_for_the_switch_of_its_reading(api):
         for values in ({"flow": flow}, {"on": on}):
             api.send({"asset": "pump", "time": START + time, "values": values})
     assert [alarm["sensors"][0]["observed"] for alarm in api.alarms()] == [1]
+
+
+def test_labelling_a_learnt_alarm_takes_out_all_of_its_fault(api):
+    pump = Pump()
+    api.stream(pump.readings(700) + pump.readings(400, flow=30) + pump.readings(150))
+    [alarm] = api.alarms()
+    assert alarm["learnt"] and not api.flags(pump.readings(5, flow=30))[3:].any()
+    label = api.label(alarm=alarm["id"], kind="fault", name="leak")
+    assert "T10:18:19" <= label["end"][10:19] < "T10:19:00"
+    api.send(pump.readings(50))
+    assert np.mean([r["outlier"] for r in api.stream(pump.readings(300, flow=30))]) > 0.99
+
+
+def test_the_end_of_maintenance_raises_no_alarm(api, pump):
+    api.label(asset="pump", kind="ignore", start=pump.time, end=pump.time + 99)
+    api.send(pump.readings(100, flow=-30) + pump.readings(100))
+    assert api.alarms() == []
+    api.send(pump.readings(100, flow=15))
+    api.post("/assets/pump/changes", {"time": pump.time})
+    api.stream(pump.readings(60))
+    assert [alarm["state"] for alarm in api.alarms()] == ["cleared"]
+
+
+def test_a_fault_that_hovers_about_the_threshold_is_one_alarm(api, pump):
+    for _ in range(4):
+        api.send(pump.readings(60, flow=2.2) + pump.readings(150, flow=1.1))
+    assert [alarm["state"] for alarm in api.alarms()] == ["active"]
+    api.send(pump.readings(200))
+    assert [alarm["state"] for alarm in api.alarms()] == ["cleared"]
+
+
+def test_a_live_fault_is_not_hidden_in_an_alarm_from_old_history(api, pump):
+    api.send(pump.readings(40, flow=9), history=True)
+    api.post(f"/alarms/{api.alarms()[0]['id']}/acknowledge")
+    api.send(pump.readings(5, flow=9))
+    assert [alarm["acknowledged"] for alarm in api.alarms()] == [False]
+
+    old = Pump("old", start=START - 400 * 86400)
+    api.baseline(old)
+    api.send(old.readings(40, flow=9), history=True)
+    api.send(Pump("old").readings(40, flow=9))
+    assert [alarm["state"] for alarm in api.alarms(asset="old")] == ["active", "cleared"]
+
+
+def test_a_range_can_be_added_to_a_pinned_baseline(api, pump):
+    api.send(pump.readings(50, flow=9) + pump.readings(100), history=True)
+    start = pump.time
+    api.send(pump.readings(50, pressure=9) + pump.readings(100), history=True)
+    model = api.post("/assets/pump/models", {"from": start, "add": True})
+    assert (len(model["baseline"]), model["readings"]) == (2, 1150)
+    assert [alarm["acknowledged"] for alarm in api.alarms()] == [True, False]

@@ -65,7 +65,7 @@ def test_a_fleets_single_readings_fare_as_each_assets_list_does(api, monkeypatch
 
 
 ODD_VALUES = [None, True, 7, -0.0, 2**70, "3", "x", [], 5e-324]
-ODD_TIMES = [None, START, "2026-05-01T10:00:00", "2200-01-01T00:00:00.000001Z", "soon", True]
+ODD_TIMES = [None, START, "2026-05-01T10:00:00", "2200-01-01T00:00:00.000001Z", "soon", True, [[]]]
 
 
 @pytest.mark.parametrize("seed", range(30))
