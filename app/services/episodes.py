@@ -19,9 +19,10 @@ DEADBAND = 0.9
 # Calm readings in a row that end an episode: before it is an alarm, and after.
 FORGET_READINGS = 5
 OFF_READINGS = 30
-# A fault that hovers about the threshold is one alarm. So while scores stay above their healthy
-# level by this share of the way to 1, an alarm that never got beyond MARGINAL waits for longer.
-UNSETTLED = 0.15
+# A fault that hovers about the threshold is one alarm. So one that never got beyond MARGINAL waits
+# for longer while scores stay above HOVERING, and UNSETTLED above those of its baseline.
+HOVERING = 0.6
+UNSETTLED = 0.08
 MARGINAL = 2.5
 LINGER_READINGS = 2000
 # After this long with no reading (or 100 usual intervals), whatever comes is another episode.
@@ -152,5 +153,5 @@ def _is_over(episode: Episode, time: int, delays: Delays) -> bool:
     if usual is None or episode.peak >= MARGINAL:
         return episode.calm >= OFF_READINGS
     episode.calm_level += (episode.score - episode.calm_level) / OFF_READINGS
-    unsettled = episode.calm_level > usual + UNSETTLED * (1 - usual)
+    unsettled = episode.calm_level > max(HOVERING, usual + UNSETTLED)
     return episode.calm >= (LINGER_READINGS if unsettled else OFF_READINGS)
