@@ -114,11 +114,12 @@ def fit_boundary(
 
 def cross_fit(
     lesson: Lesson, prior: Prior, sequential: bool, random: np.random.Generator
-) -> tuple[Boundary, Array]:
-    """The boundary of all the rows, and each row's distance from one fitted without it."""
+) -> tuple[Boundary, Array, Array]:
+    """The boundary of all the rows; and by one fitted without it, each row's distance and its
+    largest coordinate."""
     moments, n = Moments.of(lesson.rows), len(lesson.rows)
     whole = fit_boundary(lesson, np.ones(n, bool), moments, prior, random)
-    held_out, part = np.empty(n), np.empty(n, np.intp)
+    held_out, largest, part = np.empty(n), np.empty(n), np.empty(n, np.intp)
     for task in np.unique(lesson.tasks):
         part[lesson.tasks == task] = folds(int(np.sum(lesson.tasks == task)), sequential)
     for number in np.unique(part):
@@ -128,5 +129,6 @@ def cross_fit(
         svm = fit_boundary(lesson, kept, moments - Moments.of(lesson.rows[~kept]), prior, random)
         # The lowest novelty varies from fit to fit, so the fits are lined up by their edges.
         svm = replace(svm, offset=whole.offset + svm.edge - whole.edge)
-        held_out[fold] = svm.distances(svm.metric.whiten(rows))
-    return whole, held_out
+        points = svm.metric.whiten(rows)
+        held_out[fold], largest[fold] = svm.distances(points), np.abs(points).max(axis=1)
+    return whole, held_out, largest

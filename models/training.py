@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from faultwatch.models.balanced import fit_balanced
 from faultwatch.models.baseline import Baseline
@@ -28,6 +29,9 @@ UNRULY = 0.15
 gets a margin of k to this power."""
 
 GATE_RATE = 0.001
+
+CROWD = 16
+"""From this many sensors on, a view also watches its largest coordinate, at a tenth of its rate."""
 
 
 def fit_panel(history: History, cohort: Cohort, rate: float, random: np.random.Generator) -> Panel:
@@ -78,12 +82,18 @@ def _fit_view(
     rows = baseline.rows[ordinary]
     taught = vouched[thin(vouched, 64, random)]
     lesson = Lesson(healthy, history.tasks[rows], taught, source, history.mu)
-    svm, held_out = cross_fit(lesson, prior, history.sequential, random)
+    svm, held_out, largest = cross_fit(lesson, prior, history.sequential, random)
     measured = held_out_threshold(held_out, history.recent[rows], rate, recipe.span)
     threshold = _with_margins(measured, svm, healthy, rate, history.sequential) * recipe.margin
     if len(cohort.older) and not first:
         threshold *= cohort.ratios.max()  # to widen a kernel is to shrink the distances in it
     threshold = float(max(threshold, 1.05 * _reach(svm, vouched, 0.98)))
+    lone = 0.0
+    if history.sequential and len(cohort.judged) >= CROWD and not len(cohort.older):
+        measured = held_out_threshold(largest, history.recent[rows], rate / 10, recipe.span)
+        orderly = float(-ndtri(rate / 10 / 2 / len(cohort.judged)))
+        reach = 1.05 * np.abs(svm.metric.whiten(vouched)).max(initial=0)
+        lone = 1 / max(_unruly(measured, orderly) * recipe.margin, reach)
     return View(
         recipe.name,
         inputs,
@@ -96,6 +106,7 @@ def _fit_view(
         offset=svm.offset,
         threshold=threshold,
         spike=_spike_score(svm, features, spiky, threshold) if history.sequential else 1.0,
+        lone=lone,
     )
 
 
@@ -131,8 +142,10 @@ def _with_margins(
 ) -> float:
     """Held-out rows have the last word if they are independent. A time series may drift later."""
     orderly = (1 + 20 / len(healthy)) * svm.gaussian_threshold(healthy, rate)
-    if not sequential:
-        return max(measured, orderly / 2)
+    return _unruly(measured, orderly) if sequential else max(measured, orderly / 2)
+
+
+def _unruly(measured: float, orderly: float) -> float:
     return max(measured, orderly) * float(np.clip(measured / orderly, 1, 8)) ** UNRULY
 
 

@@ -26,6 +26,8 @@ class View:
     vectors, alpha, width : the support vectors in whitened coordinates, their weights, and σ.
     spike : the score that spikes reach in this plant, or 1. They are outliers, but their scores
         are damped to about 2, so that they do not pass for gross ones.
+    lone : the score for each unit of the largest single coordinate, if that is higher; or 0.
+        Among many sensors, the noise of the rest would hide one that has gone far.
     """
 
     name: str
@@ -39,6 +41,7 @@ class View:
     offset: float
     threshold: float
     spike: float
+    lone: float = 0.0
 
     def coordinates(self, features: Array) -> Array:
         inputs = features[:, self.inputs]
@@ -101,11 +104,11 @@ class Stack:
             alpha = (view.alpha / np.bincount(repeated))[repeated]
             table = expansion(view.vectors[repeated], alpha, view.width)
             self.table[number, :, :c], self.table[number, :, -2:] = table[:, :c], table[:, c:]
-        width, offset, threshold, self.steady, self.spike = (
+        width, offset, threshold, self.steady, self.spike, self.lone = (
             np.array([[getattr(view, name)] for view in views], dtype=float)
-            for name in ("width", "offset", "threshold", "steady", "spike")
+            for name in ("width", "offset", "threshold", "steady", "spike", "lone")
         )
-        self.damped = bool((self.spike > 1).any())
+        self.damped, self.crowded = bool((self.spike > 1).any()), bool(self.lone.any())
         self.slope, self.offset = -2 * (width / threshold) ** 2, offset / threshold**2
 
     @staticmethod
@@ -117,6 +120,9 @@ class Stack:
         joined.damped = any(stack.damped for stack in stacks)
         if joined.damped:
             joined.spike = np.array([stack.spike for stack in stacks])
+        joined.crowded = any(stack.crowded for stack in stacks)
+        if joined.crowded:
+            joined.lone = np.array([stack.lone for stack in stacks])
         joined.table = _Tables([stack.table for stack in stacks])
         return joined
 
@@ -129,8 +135,11 @@ class Stack:
             for view, block in zip(self.views, centred, strict=True):
                 view.metric.complete(block[: len(view.inputs)].T)
                 block[len(view.inputs) :] = 0
-        squares = self.slope * log_kernel_sum(self.table, self.matrix @ centred) - self.offset
+        points = self.matrix @ centred
+        squares = self.slope * log_kernel_sum(self.table, points) - self.offset
         scores = np.sqrt(np.maximum(squares, 0.0))
+        if self.crowded:
+            scores = np.maximum(scores, self.lone * np.abs(points).max(axis=-2))
         return np.minimum(scores, 1 + scores / self.spike) if self.damped else scores
 
 

@@ -21,6 +21,9 @@ from faultwatch.models.convoy import score_newest
 CONVOY_SENSORS = 512
 
 
+_Checked = tuple[Rows, Floats, Floats, list[bool]]
+
+
 class _Arrival(NamedTuple):
     monitor: Monitor
     stream: Stream
@@ -36,8 +39,8 @@ def take(
     records: list[Record] = []
     done: set[Monitor] = set()
     for arrivals in _convoys(tx, monitors, grouped):
-        rows, frames, seconds, plain = _score(arrivals)
-        passed = [n for n, score in enumerate(rows.scores.tolist()) if score <= 1 and plain[n]]
+        rows, frames, seconds, plain = (_score if arrivals[0].stream.model else _leave)(arrivals)
+        passed = [n for n, score in enumerate(rows.scores.tolist()) if plain[n] and not score > 1]
         for number in passed:
             monitor, stream, time, _, _ = arrivals[number]
             stream.pass_over(time, frames[number, 1:], seconds[number, 1:])
@@ -63,13 +66,23 @@ def _convoys(
         time = monitor.stamp(tx, part.times.item())
         if stream := monitor.calm_stream(time):
             arrival = _Arrival(monitor, stream, time, part.values, part.index.item())
-            by_shape.setdefault(stream.frame.shape, []).append(arrival)
+            shape = stream.frame.shape if stream.model else (0, len(part.sensors))
+            by_shape.setdefault(shape, []).append(arrival)
     for (_, width), arrivals in by_shape.items():
         size = max(CONVOY_SENSORS // width, 1)
         yield from (arrivals[start : start + size] for start in range(0, len(arrivals), size))
 
 
-def _score(arrivals: list[_Arrival]) -> tuple[Rows, Floats, Floats, list[bool]]:
+def _leave(arrivals: list[_Arrival]) -> _Checked:
+    """`_score`, for assets that have no model yet."""
+    values = np.concatenate([arrival.values for arrival in arrivals])
+    unscored = np.full(len(arrivals), np.nan)
+    rows = Rows(np.array([arrival.time for arrival in arrivals]), values, unscored, unscored)
+    whole = list(map(all, (values == values).tolist()))
+    return rows, values[:, None].repeat(2, axis=1), unscored[:, None], whole
+
+
+def _score(arrivals: list[_Arrival]) -> _Checked:
     """A row for each; its stream's frame and times with that row added; and if its values are plain."""
     count = len(arrivals)
     models = [arrival.stream.model for arrival in arrivals if arrival.stream.model]

@@ -61,10 +61,9 @@ class Monitor:
             self.unlearnt = {s.slot for s in asset.sensors if s.in_use} - learnt
         # Every sensor goes to the model as it is.
         self._direct = (
-            model is not None
-            and model.slots == list(range(asset.width))
+            (model is None or model.slots == list(range(asset.width)))
             and self.rules.all_in_use
-            and not (self.rules.running or self.unlearnt or 0 in asset.state.samples)
+            and not (self.rules.running or self.unlearnt)
         )
         self._muted_until = max((end for _, end in self.muted), default=EARLIEST)
         self._stream: Stream | None = None
@@ -97,13 +96,15 @@ class Monitor:
         """The stream, if a plain reading at this time would need no more than `admit`."""
         state, stream = self.asset.state, self._stream
         busy = self._pending is not None or state.anomaly.episode or state.silent or state.stuck
-        fresh = time > state.settled and time > self._muted_until
+        fresh = time > state.settled and time > self._muted_until and 0 not in state.samples
         return stream if self._direct and fresh and not busy and stream and stream.is_calm else None
 
     def admit(self, tx: Tx, row: Rows) -> None:
         """Count a whole reading that is no outlier, and that the stream has passed over."""
         asset, state, previous = self.asset, self.asset.state, self.asset.last_time
-        state.settled, asset.score = row.times.item(), row.scores.item()
+        state.settled = row.times.item()
+        if self.model:
+            asset.score = row.scores.item()
         state.samples = [count + 1 for count in state.samples]
         for sensor in self.limited:
             self._watch(tx, quiet=False).limits(sensor, row, None)

@@ -54,7 +54,8 @@ class Stream:
     @property
     def is_calm(self) -> bool:
         """Whether it has a full frame, and no sensor is repeating itself."""
-        return self.gauges.repeats is None and len(self.frame) == _kept(self.model)
+        full = self.model is None or len(self.frame) == _kept(self.model)
+        return full and self.gauges.repeats is None
 
     def fork(self) -> "Stream":
         return Stream(copy(self.gauges), self.model, self.frame, self.seconds, self.restarts)

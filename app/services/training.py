@@ -97,8 +97,8 @@ def train_now(db: Database, name: str) -> None:
             publish(tx, assets.load(tx, name, lock=True), result)
 
 
-def _usual_score(scorer: Any, data: dataset.Dataset, asset: Asset) -> float:
-    """The median score of a model's own baseline. Raises ValueError if the model is absurd."""
+def _usual_score(scorer: Any, data: dataset.Dataset, asset: Asset) -> float | None:
+    """The median score of its own baseline, if long enough to go by. Raises ValueError if the model is absurd."""
     # The newest task's rows: a model is meant to forget how the machine was before maintenance.
     tasks = data.keywords.get("tasks", np.zeros(len(data.y)))
     start = max(int(np.argmax(tasks == tasks[-1])), len(data.y) - 4000)
@@ -111,7 +111,7 @@ def _usual_score(scorer: Any, data: dataset.Dataset, asset: Asset) -> float:
         raise ValueError(
             f"The new model flagged {flagged:.0%} of its own baseline, and was discarded."
         )
-    return float(np.median(scores[own] if own.any() else scores))
+    return float(np.median(scores[own])) if own.sum() >= life.LEARNING_READINGS else None
 
 
 def _store(tx: Tx, asset: Asset, result: Fit) -> int:

@@ -25,7 +25,7 @@ class Model:
     slots: list[int]  # the sensor behind each of the scorer's columns
     columns: Any  # the same, as the quickest index
     habits: Habits
-    usual: float  # the median score of its baseline
+    usual: float | None  # the median score of its baseline
 
 
 def load(tx: Tx, asset: Asset, version: int | None) -> Model | None:

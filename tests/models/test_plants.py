@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 
 from benchmarks import plants
 from faultwatch.models import Detector, selection
+from faultwatch.models.convoy import score_newest
 from tests.models.helpers import fit, flagged, seeded, shifted
 
 
@@ -167,3 +168,28 @@ def test_a_new_sensor_is_judged_by_the_daily_load_after_one_day():
     scorer = Detector().fit(known, progress=[1, 1, 1 / 7]).scorer_
     assert flagged(scorer, X, skip=7200) < 0.01
     assert flagged(scorer, shifted(X[7200:], 2, 5)) > 0.9
+
+
+def test_one_sensor_among_many_is_not_lost_in_their_noise():
+    random = seeded()
+    X = lfilter([0.45], [1, -0.9], random.normal(size=(6000, 120)), axis=0)
+    scorer = fit(X[:5000])
+    assert flagged(scorer, X, skip=5000) < 0.01
+    assert flagged(scorer, shifted(X[5000:], 7, 7)) > 0.6
+
+
+def test_models_scored_side_by_side_give_their_own_scores():
+    kinds = plants.correlated, plants.independent, plants.on_off, plants.daily
+    for d in (4, 16):
+        runs = [np.tile(kind(1500, seeded(d)), 4)[:, :d] for kind in kinds for _ in range(2)]
+        runs = [X + 0.01 * seeded(n).normal(size=X.shape) for n, X in enumerate(runs)]
+        scorers = [fit(X[:1400]) for X in runs]
+        for jump in (0, 3, 300, 1e30):
+            frames = np.array([X[-40:] for X in runs])
+            frames[:, -1, 0] += jump
+            frames[0, -5, 1] = np.nan
+            times = np.tile(np.arange(40.0), (len(runs), 1))
+            alone = [scorer.score(X)[-1] for scorer, X in zip(scorers, frames, strict=True)]
+            np.testing.assert_allclose(score_newest(scorers, frames, times), alone, rtol=1e-8)
+        builds = [scorer.build for scorer in scorers]
+        assert None in builds and builds.count(builds[1]) >= 4

@@ -64,6 +64,20 @@ def test_a_fleets_single_readings_fare_as_each_assets_list_does(api, monkeypatch
         assert {"anomaly", "limit"} <= {alarm[0] for alarm in outcome(f"list-{seed}")[0]}
 
 
+def test_single_readings_count_towards_a_first_model(api):
+    pumps = [Pump(f"new-{seed}", seed) for seed in range(2)]
+    sent = [pump.readings(200) for pump in pumps]
+    del sent[0][50]["values"]["flow"]
+    for readings in zip(*sent, strict=True):
+        assert api.send(list(readings))["results"][1] == dict.fromkeys(
+            ["score", "outlier", "model"]
+        )
+    for pump, readings, samples in zip(pumps, sent, (199, 200), strict=True):
+        asset = api.settle(pump.name)
+        assert (asset["model"], asset["features"][0]["samples"]) == (1, samples)
+        assert [r["values"] for r in api.stored(pump.name)] == [r["values"] for r in readings]
+
+
 ODD_VALUES = [None, True, 7, -0.0, 2**70, "3", "x", [], 5e-324]
 ODD_TIMES = [None, START, "2026-05-01T10:00:00", "2200-01-01T00:00:00.000001Z", "soon", True, [[]]]
 
