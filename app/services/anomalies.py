@@ -81,7 +81,7 @@ def findings(episode: Episode) -> dict[str, Any]:
 def learn_lasting(tx: Tx, asset: Asset) -> None:
     """While learning, take an unlabelled state that lasts or recurs for one more healthy state."""
     period = life.learning_period(asset)
-    if period is None:
+    if period is None or asset.model is None:
         return
     found = alarms.find(tx, asset, table.c.provisional, alarms.overlaps(period.start, period.until))
     unlabelled = [row for row in found if row.sensors and not (row.label or row.resembles)]

@@ -1,7 +1,7 @@
 """An asset as one transaction sees it. Whoever changes one locks it first, then saves it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Any
 
@@ -85,6 +85,7 @@ class Asset:
 _PLAIN = [f.name for f in fields(Asset)][5:]
 _SAVE = f"UPDATE assets SET {', '.join(f'{name} = ?' for name in _PLAIN)}, state = ? WHERE id = ?"
 _plain_values = attrgetter(*_PLAIN)
+_sensor_values = attrgetter(*(column.name for column in tables.features.c[1:]))
 _SENSOR_COLUMNS = [tables.features.c[f.name] for f in fields(Sensor)]
 
 
@@ -127,7 +128,7 @@ def add_sensors(tx: Tx, asset: Asset, names: Sequence[str]) -> None:
             f"{asset.width:,}. Split it into several assets."
         )
     added = [Sensor(slot, name) for slot, name in enumerate(names, asset.width)]
-    tx.conn.execute(tables.features.insert(), [{"asset_id": asset.id, **asdict(s)} for s in added])
+    tx.append(tables.features, [(asset.id, *_sensor_values(sensor)) for sensor in added])
     asset.sensors += added
     asset.state.samples += [0] * len(added)
     if asset.model is not None:

@@ -5,13 +5,11 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db import summaries
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Flags, Floats, Record, Rows
-from faultwatch.app.db.tables import labels
 from faultwatch.app.services import anomalies, life, liveness, versions
 from faultwatch.app.services.asset import Asset, add_sensors
 from faultwatch.app.services.batch import ACCEPTED, NO_TIME, Outcome
@@ -36,9 +34,8 @@ class Monitor:
         self.asset = asset
         reuse = model is not None and model.version == asset.model
         self.model = model if reuse else versions.load(tx, asset, asset.model)
-        query = sa.select(labels.c.start_time, labels.c.end_time)
-        query = query.where(labels.c.asset_id == asset.id, labels.c.kind != "fault")
-        self.muted = [(start, end) for start, end in tx.conn.execute(query)]
+        sql = "SELECT start_time, end_time FROM labels WHERE asset_id = ? AND kind <> 'fault'"
+        self.muted: list[tuple[int, int]] = tx.run(sql, (asset.id,)).fetchall()
         self._configure()
 
     def _configure(self) -> None:
