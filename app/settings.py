@@ -22,6 +22,8 @@ class Settings(BaseSettings):
     future_seconds: float = Field(600, ge=0, le=1e10)
     retention_days: float | None = Field(None, gt=0, le=36500)
 
+    cache_mb: float = Field(700, ge=0)
+
     trainers: int = Field(1, ge=0)
     training_timeout: float = Field(300, gt=0)
     dask_scheduler: str | None = None

@@ -4,6 +4,7 @@ python -m benchmarks.scale [--readings 1000000 10000000] [--wide-readings 100000
 """
 
 import argparse
+import os
 import shutil
 import tempfile
 import time
@@ -50,6 +51,7 @@ def fill(location: str, source: Source, count: int) -> None:
             )
             ingest(batch)
             source.time, count = source.time + size, count - size
+    os.sync()  # or the disk is still busy with these while the service is timed
 
 
 def serving(folder: Path, source: Source) -> dict[str, str]:

@@ -18,15 +18,13 @@ from faultwatch.app.services.batch import NO_TIME, Batch, Outcome, Series
 from faultwatch.app.services.monitor import Monitor
 from faultwatch.app.times import SECOND, Times, format_time
 
-# Assets kept in memory, weighed by their sensors. The rest are read again when they next report.
-CACHED_SENSORS = 60_000
-_ASSET_WEIGHT = 16
-
 
 class Ingest:
     """Not for two threads at once: the service calls it from the writer's alone."""
 
-    def __init__(self, db: Database, future_seconds: float = 600) -> None:
+    def __init__(self, db: Database, future_seconds: float = 600, cache_mb: float = 700) -> None:
+        """Assets beyond `cache_mb` are read again when they next report."""
+        self._cache_bytes = cache_mb * 1e6
         self.db = db
         self.future = int(future_seconds * SECOND)
         self.training_due = False
@@ -100,11 +98,9 @@ class Ingest:
             model = known.model if known and known.asset.id == asset.id else None
             self._monitors[asset.name] = Monitor(tx, asset, model)
         monitors = [self._monitors[name] for name in names]
-        excess = (
-            sum(_ASSET_WEIGHT + m.asset.width for m in self._monitors.values()) - CACHED_SENSORS
-        )
-        while excess > 0:
-            excess -= _ASSET_WEIGHT + self._monitors.popitem(last=False)[1].asset.width
+        excess = sum(monitor.size for monitor in self._monitors.values()) - self._cache_bytes
+        while excess > 0 and len(self._monitors) > 1:
+            excess -= self._monitors.popitem(last=False)[1].size
         return monitors
 
 

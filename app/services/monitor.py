@@ -63,6 +63,8 @@ class Monitor:
             and not (self.rules.running or self.unlearnt)
         )
         self._muted_until = max((end for _, end in self.muted), default=EARLIEST)
+        # Roughly, in bytes: a model is mostly covariance matrices.
+        self.size = 100_000 + 500 * len(model.slots) ** 2 if model else 10_000 + 500 * asset.width
         self._stream: Stream | None = None
         self._pending: Rows | None = None
 

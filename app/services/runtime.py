@@ -25,7 +25,9 @@ class Runtime:
         self.settings = settings
         self.keyring = Keyring(db, settings)
         self.trainer = Trainer(db, settings)
-        self.writer = Writer(Ingest(db, settings.future_seconds), self.trainer.nudge)
+        self.writer = Writer(
+            Ingest(db, settings.future_seconds, settings.cache_mb), self.trainer.nudge
+        )
         self.parts: list[Part] = [
             self.trainer,
             self.writer,

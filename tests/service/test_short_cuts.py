@@ -7,6 +7,7 @@ import pytest
 
 from faultwatch.app.inputs import json_readings, line_protocol
 from faultwatch.app.services import express
+from faultwatch.app.services.ingest import Ingest
 from tests.plant import START, Pump
 
 
@@ -126,3 +127,15 @@ def test_uniform_lines_are_read_as_any_others(odd, monkeypatch):
     quick = contents(line_protocol.to_batch(*arguments))
     monkeypatch.setattr(line_protocol, "UNIFORM_LINES", 1000)
     assert quick == contents(line_protocol.to_batch(*arguments))
+
+
+def test_assets_that_do_not_fit_in_memory_score_the_same(api, db):
+    pumps = [Pump("kept"), Pump("evicted"), Pump("other", sensors=[f"s{i}" for i in range(25)])]
+    for pump in pumps:
+        api.baseline(pump, 300)
+    forgetful, scores = Ingest(db, cache_mb=0), []
+    for readings in zip(pumps[1].readings(40), pumps[2].readings(40), strict=True):
+        scores.append(forgetful(json_readings.to_batch(list(readings), None)).scores[0])
+    assert len(forgetful._monitors) == 1
+    kept = api.send(pumps[0].readings(40))["results"]
+    assert scores == pytest.approx([result["score"] for result in kept], rel=1e-9)
