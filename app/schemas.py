@@ -291,7 +291,7 @@ class Training(RangeIn):
     model_config = _example(**{"from": "2026-05-01T00:00:00Z", "to": "2026-05-08T00:00:00Z"})
 
     ranges: list[RangeIn] | None = Field(None, min_length=1, max_length=100)
-    add: bool = Field(False, description="Keep the ranges that are pinned already.")
+    add: bool = Field(False, description="Keep the frozen baseline, and add to it.")
 
 
 class Range(BaseModel):

@@ -113,6 +113,9 @@ def fit_fences(Z: Array, teaches: Mask, vouched: Mask, counters: Mask) -> Array 
         span = edges.sum()
         peaks = [np.quantile(part, 0.995, axis=1) for part in np.array_split(sides, 6, axis=1)]
         firm = np.sort(peaks, axis=0)[2] > edges - FIRM * span
+        # It must rest there, as a regulated value does. The weather only turns round.
+        near, beside = ((sides > (edges - k * FIRM * span)[:, None]).sum(axis=1) for k in (2, 4))
+        firm &= near > 4 * (beside - near)
         # Further out than this, the views see it by themselves.
         firm &= edges + FENCE * span < sides.mean(axis=1) + 4 * values.std()
         if not firm.any():

@@ -136,7 +136,7 @@ def _summarise(report: "Report", table: "Table", asset: str, healthy: bool) -> N
 @click.option("--asset", required=True, metavar="NAME")
 @click.option("--from", "start", required=True, metavar="TIME")
 @click.option("--to", "end", required=True, metavar="TIME")
-@click.option("--add", is_flag=True, help="Keep the ranges that are pinned already.")
+@click.option("--add", is_flag=True, help="Keep the frozen baseline, and add to it.")
 @options.service
 def baseline(asset: str, start: str, end: str, add: bool, url: str, token: str | None) -> None:
     """Make a range of an asset's readings its baseline, and monitor from there."""

@@ -18,6 +18,7 @@ SENSORS_LISTED = 10
 WORSE = 2.0
 # Smoothed scores take this many readings to reach their level, which is not yet getting worse.
 SETTLING_READINGS = 32
+FAR_WORSE = 6.0
 # While learning, a state is learnt once it has lasted this long (or this share of the period so
 # far), or when the same sensor leads its third alarm.
 LASTING_READINGS = 150
@@ -28,7 +29,7 @@ RECURRENCES = 3
 def opening(asset: Asset, scored: Scored, row: int, episode: Episode) -> dict[str, Any]:
     """The columns of a new alarm."""
     episode.noticed_sensors = _leaders(_look(asset, scored, row, episode))
-    episode.noticed_level, episode.noticed_at = episode.peak, episode.outliers
+    episode.noticed_level, episode.noticed_at = episode.peak, episode.readings
     period = life.learning_period(asset)
     provisional = period is not None and episode.last >= period.start
     return {"model": scored.model.version, "provisional": provisional, **findings(episode)}
@@ -38,7 +39,8 @@ def review(tx: Tx, asset: Asset, scored: Scored, row: int, episode: Episode, qui
     recent = _look(asset, scored, row, episode)
     if episode.alarm is None:
         return
-    if episode.outliers - episode.noticed_at <= SETTLING_READINGS:
+    settling = episode.readings - episode.noticed_at <= SETTLING_READINGS
+    if settling and episode.level < FAR_WORSE * episode.noticed_level:
         episode.noticed_level = episode.level  # and not the leap with which a step begins
         episode.noticed_sensors = sorted({*episode.noticed_sensors, *_leaders(recent)})
         return
@@ -49,7 +51,7 @@ def review(tx: Tx, asset: Asset, scored: Scored, row: int, episode: Episode, qui
     else:
         return
     episode.noticed_level = max(episode.noticed_level, episode.level)
-    episode.noticed_at = episode.outliers
+    episode.noticed_at = episode.readings
     episode.noticed_sensors = sorted({*episode.noticed_sensors, *_leaders(recent)})
     # The news is in the present readings: let them, and not the long past, rank the sensors.
     total = sum(episode.weights.values())

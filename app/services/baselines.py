@@ -28,12 +28,8 @@ def request_model(tx: Tx, name: str, request: Training) -> int:
     if single and request.ranges:
         raise InvalidError("Give `from` and `to`, or `ranges`, and not both.", "ranges")
     if ranges := [request] if single else request.ranges:
-        kept = [
-            (p.start, p.until) for p in asset.state.periods if p.kind == "pinned" and request.add
-        ]
-        _pin(
-            tx, asset, [parse_range(r.start, r.end, asset.settings.timezone) for r in ranges], kept
-        )
+        zone = asset.settings.timezone
+        _pin(tx, asset, [parse_range(r.start, r.end, zone) for r in ranges], request.add)
     elif not life.can_refit(asset):
         raise ConflictError(f"{name!r} cannot be trained yet. {life.waiting_for(asset)}")
     asset.held = False
@@ -42,12 +38,15 @@ def request_model(tx: Tx, name: str, request: Training) -> int:
     return asset.wanted
 
 
-def _pin(tx: Tx, asset: Asset, ranges: list[Span], kept: list[Span]) -> None:
+def _pin(tx: Tx, asset: Asset, ranges: list[Span], add: bool) -> None:
     first, last = asset.span
+    # A first learning period that is still open ends here: none of it has been vouched for.
+    kept = [p for p in asset.state.periods if add and (p.kind == "change" or p.end is not None)]
+    fewest = 1 if kept else FEWEST_PINNED
     ranges = [(max(start, first), min(end, last)) for start, end in ranges]
-    ranges = spans.union(span for span in ranges + kept if span[0] <= span[1])
+    ranges = spans.union(span for span in ranges if span[0] <= span[1])
     found = sum(rows.count(tx, asset.id, start, end, FEWEST_PINNED) for start, end in ranges)
-    if found < FEWEST_PINNED:
+    if found < fewest:
         span = f" Its readings run from {format_time(first)} to {format_time(last)}." * bool(
             asset.readings
         )
@@ -57,10 +56,11 @@ def _pin(tx: Tx, asset: Asset, ranges: list[Span], kept: list[Span]) -> None:
             "from",
         )
     state = asset.state
-    later_sensors = [
-        p for p in state.periods if p.kind == "sensor" and p.start > max(end for _, end in ranges)
+    later = [p for p in state.periods if p.kind == "sensor" and p.start > ranges[-1][1]]
+    pinned = [Period("pinned", start, end) for start, end in ranges]
+    state.periods = pinned + [
+        p for p in state.periods if (p in kept or p in later) and p not in pinned
     ]
-    state.periods = [Period("pinned", start, end) for start, end in ranges] + later_sensors
     table = tables.alarms
     for start, end in ranges:  # whoever vouches for a range has dealt with the alarms in it
         inside = (table.c.start_time >= start) & (table.c.end_time <= end)

@@ -1,5 +1,6 @@
 """Turning scores into episodes, with an on-delay, an off-delay and a deadband."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
@@ -43,7 +44,7 @@ class Delays:
 
     on: int | None = None
     off: int | None = None
-    interval: float = SECOND
+    interval: float = math.inf  # between readings, where an episode can go stale
     usual: float | None = None
 
 
@@ -53,6 +54,7 @@ class Episode:
 
     start: int
     last: int = 0  # the time of the latest outlier
+    readings: int = 0
     outliers: int = 0
     evidence: float = 0.0
     calm: int = 0
@@ -67,7 +69,7 @@ class Episode:
     # What the alarm has made of the episode.
     alarm: int | None = None
     noticed_level: float = 0.0
-    noticed_at: int = 0
+    noticed_at: int = 0  # in `readings`
     noticed_sensors: list[str] = field(default_factory=list)
     weights: dict[str, float] = field(default_factory=dict)
     # Where each sensor lay furthest out: observed, expected, and how many spreads that is.
@@ -97,6 +99,7 @@ class Tracker:
                 if score <= 1:
                     continue
                 episode = self.episode = Episode(time, level=score)
+            episode.readings += 1
             leap, episode.score = score - max(episode.score, 1), score
             if score > 1:
                 if event := _count_outlier(episode, time, leap, delays.on):

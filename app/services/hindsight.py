@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db.database import Tx
-from faultwatch.app.services import versions
+from faultwatch.app.db.tables import alarms as table
+from faultwatch.app.services import alarms, versions
 from faultwatch.app.services.asset import Asset
-from faultwatch.app.services.episodes import GROSS, Delays, Episode, Event, Tracker
+from faultwatch.app.services.episodes import OFF_READINGS, Delays, Episode, Event, Tracker
 from faultwatch.app.services.gauges import Rules
 from faultwatch.app.services.stream import Stream
 from faultwatch.app.times import LATEST
@@ -20,16 +23,26 @@ def true_end(tx: Tx, asset: Asset, alarm: Any) -> int:
     end, model = alarm.end_time, versions.load(tx, asset, alarm.model)
     if model is None:
         return end
-    stream = Stream.open(tx, asset, Rules(asset, model.habits), model, end + 1)
+    tail = stored.read(tx, asset.id, asset.width, alarm.start_time, end, OFF_READINGS, newest=True)
+    if not len(tail):
+        return end
+    stream = Stream.open(tx, asset, Rules(asset, model.habits), model, int(tail.times[0]))
+    # A young model finds much of what follows a little strange. Only what is nearly as strange as
+    # the alarm's last readings belongs to it, and nothing that another sensor's alarm has claimed.
+    level = max(float(np.median(last.scores)) / 3, 1) if (last := stream.score(tail)[1]) else 1
+    later = alarms.find(tx, asset, table.c.kind == "anomaly", table.c.start_time > end)
+    others = (row for row in later if _leader(row) != _leader(alarm))
+    limit = next((row.start_time - 1 for row in others), LATEST)
     episode = Episode(alarm.start_time, last=end, calm_since=end, raised=True)
     tracker = Tracker(episode)
-    # A young model finds much of what follows a little strange. Only what is still as strange as
-    # a good part of the alarm belongs to it.
-    level = max(alarm.peak_score / GROSS, 1)
-    pages = stored.pages(tx, asset.id, asset.width, end + 1, LATEST, PAGE_CELLS // asset.width)
+    pages = stored.pages(tx, asset.id, asset.width, end + 1, limit, PAGE_CELLS // asset.width)
     for _, rows in zip(range(MOST_PAGES), pages, strict=False):
         if scored := stream.score(rows)[1]:
             events = tracker.follow(scored.times, scored.scores / level, Delays())
             if any(event is Event.CLEAR for event, _, _ in events):
                 break
     return episode.last
+
+
+def _leader(alarm: Any) -> list[str]:
+    return [sensor["name"] for sensor in alarm.sensors[:1]]

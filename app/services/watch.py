@@ -133,9 +133,8 @@ class Watch:
             return anomalies.findings(episode) if kind == "anomaly" else {}
 
         standing = tracker.episode.alarm if tracker.episode else None
-        for event, row, episode in tracker.follow(
-            times, scores, Delays(on, off, self.interval, usual)
-        ):
+        delays = Delays(on, off, self.interval, usual) if kind == "anomaly" else Delays(on, off)
+        for event, row, episode in tracker.follow(times, scores, delays):
             if event is Event.RAISE:
                 values = opening(row, episode)
                 values |= {"start_time": episode.start, "raised_time": int(times[row])}

@@ -165,3 +165,32 @@ def test_a_range_can_be_added_to_a_pinned_baseline(api, pump):
     model = api.post("/assets/pump/models", {"from": start, "add": True})
     assert (len(model["baseline"]), model["readings"]) == (2, 1150)
     assert [alarm["acknowledged"] for alarm in api.alarms()] == [True, False]
+
+
+def test_adding_to_a_baseline_keeps_what_was_learnt_and_what_maintenance_changed(api):
+    pump = Pump()
+    api.call("PATCH", "/assets/pump", {"learning_period": 0})
+    api.stream(pump.readings(1000))
+    for shifts in ({}, {"current": 8}):
+        start = pump.time
+        api.send(pump.readings(200, pressure=9, **shifts), history=True)
+        api.post("/assets/pump/models", {"from": start, "add": True})
+        assert api.flags(pump.readings(200, **shifts))[40:].mean() < 0.05
+        if not shifts:
+            api.post("/assets/pump/changes", {"time": pump.time})
+            api.stream(pump.readings(1000, current=8))
+    api.call("POST", "/assets/pump/models", {"from": pump.time + 9, "add": True}, status=422)
+
+
+def test_a_new_fault_brings_back_a_lingering_alarm(api, pump):
+    api.send(pump.readings(30, flow=2.2) + pump.readings(150, flow=1.1))
+    api.post(f"/alarms/{api.alarms()[0]['id']}/acknowledge")
+    api.send(pump.readings(100, pressure=30))
+    newest = api.alarms()[0]
+    assert (newest["acknowledged"], newest["sensors"][0]["name"]) == (False, "pressure")
+
+
+def test_a_limit_that_is_sampled_monthly_gives_one_alarm(api):
+    api.post("/assets/pump/features", {"name": "flow", "high": 0})
+    api.send(Pump(start=START - 400 * 86400, step=31 * 86400).readings(6))
+    assert len(api.alarms()) == 1
