@@ -14,8 +14,9 @@ PAGE = {"accept": "text/html"}
 
 @pytest.fixture(scope="module")
 def alarm(site):
-    site.api.post("/assets/tank/features", {"name": "level", "high": 5})
-    site.api.send({"asset": "tank", "time": START, "values": {"level": 9}})
+    if not site.api.alarms(asset="tank"):  # a worker may come back to this module, and its server
+        site.api.post("/assets/tank/features", {"name": "level", "high": 5})
+        site.api.send({"asset": "tank", "time": START, "values": {"level": 9}})
     return site.api.alarms(asset="tank")[0]["id"]
 
 
