@@ -14,7 +14,7 @@ from pydantic_core import from_json
 
 from faultwatch.app import limits
 from faultwatch.app.errors import InvalidError
-from faultwatch.app.services.batch import NO_TIME, Batch
+from faultwatch.app.services.batch import NO_TIME, Batch, check_sensors
 from faultwatch.app.times import EARLIEST, EPOCH, SECOND, Times, from_unix, parse_time
 
 Timezones = Callable[[str], str]
@@ -26,7 +26,7 @@ _SHAPE = 'A reading looks like {"asset": "pump-1", "time": "2026-05-01T10:00:00Z
 def parse(body: bytes, timezones: Timezones, asset: str | None = None) -> Batch:
     """A request's body. A long list whose readings are all alike skips the dictionaries."""
     if len(body) > UNIFORM_BYTES:
-        with suppress(TypeError, ValueError, LookupError, OverflowError):
+        with suppress(InvalidError, TypeError, ValueError, LookupError, OverflowError):
             return _uniform(body)
     return to_batch(load(body), timezones, asset)
 
@@ -84,8 +84,7 @@ def _uniform(body: bytes) -> Batch:
 
 @lru_cache(256)
 def _decoder(sensors: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    if not 0 < len(sensors) <= limits.SENSORS_AN_ASSET or any(map(limits.name_problem, sensors)):
-        raise ValueError
+    check_sensors(sensors)
     struct: Any = partial(msgspec.defstruct, forbid_unknown_fields=True, gc=False)
     names = {f"s{slot}": name for slot, name in enumerate(sensors)}
     values = struct("Values", [(field, float | bool | None) for field in names], rename=names)

@@ -43,8 +43,7 @@ def _pin(tx: Tx, asset: Asset, ranges: list[Span], add: bool) -> None:
     # A first learning period that is still open ends here: none of it has been vouched for.
     kept = [p for p in asset.state.periods if add and (p.kind == "change" or p.end is not None)]
     fewest = 1 if kept else FEWEST_PINNED
-    ranges = [(max(start, first), min(end, last)) for start, end in ranges]
-    ranges = spans.union(span for span in ranges if span[0] <= span[1])
+    ranges = spans.union((max(start, first), min(end, last)) for start, end in ranges)
     found = sum(rows.count(tx, asset.id, start, end, FEWEST_PINNED) for start, end in ranges)
     if found < fewest:
         span = f" Its readings run from {format_time(first)} to {format_time(last)}." * bool(

@@ -9,7 +9,7 @@ import numpy as np
 
 from faultwatch.app import limits
 from faultwatch.app.db.rows import Floats
-from faultwatch.app.errors import TooLargeError
+from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.times import Times
 
 NO_TIME = -(2**62)  # the server stamps these readings
@@ -55,8 +55,10 @@ class Batch:
         index: Times,
     ) -> None:
         """Add readings that name the same sensors. Those with a bad name or value are rejected."""
-        if problem := _sensors_problem(sensors):
-            return self.reject(index, problem)
+        try:
+            check_sensors(sensors)
+        except InvalidError as error:
+            return self.reject(index, str(error))
         infinite = np.isinf(values)
         if np.count_nonzero(infinite):
             for row, column in np.argwhere(infinite):
@@ -127,15 +129,15 @@ class Outcome:
 
 
 @lru_cache(256)
-def _sensors_problem(sensors: tuple[str, ...]) -> str | None:
+def check_sensors(sensors: tuple[str, ...]) -> None:
+    """It raises, so that only names within the limits stay in the cache."""
     if not sensors:
-        return "`values` is empty: name at least one sensor."
+        raise InvalidError("`values` is empty: name at least one sensor.")
     if len(sensors) > limits.SENSORS_AN_ASSET:
-        return f"The limit is {limits.SENSORS_AN_ASSET:,} sensors an asset."
+        raise InvalidError(f"The limit is {limits.SENSORS_AN_ASSET:,} sensors an asset.")
     for name in sensors:
         if problem := limits.name_problem(name):
-            return f"The sensor name {name!r:.60} {problem}."
-    return None
+            raise InvalidError(f"The sensor name {name!r:.60} {problem}.")
 
 
 def _group(assets: Sequence[str]) -> Iterable[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """How long an alarm's state went on after learning had taken it for healthy."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def true_end(tx: Tx, asset: Asset, alarm: Any) -> int:
     episode = Episode(alarm.start_time, last=end, calm_since=end, raised=True)
     tracker = Tracker(episode)
     pages = stored.pages(tx, asset.id, asset.width, end + 1, limit, PAGE_CELLS // asset.width)
-    for _, rows in zip(range(MOST_PAGES), pages, strict=False):
+    for rows in islice(pages, MOST_PAGES):
         if scored := stream.score(rows)[1]:
             events = tracker.follow(scored.times, scored.scores / level, Delays())
             if any(event is Event.CLEAR for event, _, _ in events):
