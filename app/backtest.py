@@ -35,6 +35,7 @@ class Result:
     alarm: Flags  # an anomaly or limit alarm stood at this reading, as seen at the time
     truth: np.ndarray | None  # the label column: None for healthy, else the fault's name
     alarms: list[dict[str, Any]]
+    sensors: list[dict[str, Any]]  # as GET /assets/{asset} gives them, at the end
     labels: int
     models: int
 
@@ -122,6 +123,7 @@ class _Replay:
         with self.db.read() as tx:
             asset = assets.load(tx, ASSET)
             found = alarms.find(tx, asset)
+            sensors = fleet.describe(tx, ASSET)["features"]
         if asset.model is None:
             raise InvalidError(
                 f"No model was fitted. {asset.training_error or life.waiting_for(asset)}"
@@ -144,6 +146,7 @@ class _Replay:
             spans.cover(stood, self.times),
             self.truth,
             views,
+            sensors,
             self.labels,
             asset.model,
         )

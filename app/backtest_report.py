@@ -49,7 +49,13 @@ def summary(result: Result) -> list[str]:
             f"  {format_time(alarm['start'])[:19]}Z to {end}: {alarm['kind']}{marks}: {sensors}"
         )
     more = len(result.alarms) - ALARMS_LISTED
-    return lines + [f"  and {more} more"] * (more > 0)
+    lines += [f"  and {more} more"] * (more > 0)
+    lines.append("Sensitivity, as the smallest lasting step that alarms:")
+    for sensor in result.sensors:
+        why = sensor["unwatched"]
+        seen = f"unwatched. {why}" if why else f"{sensor['sensitivity']:.2g} {sensor['unit'] or ''}"
+        lines.append(f"  {sensor['name']}: {seen}".rstrip())
+    return lines
 
 
 def write_csv(result: Result, target: Path) -> None:

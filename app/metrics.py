@@ -30,7 +30,7 @@ MQTT_CONNECTS = Counter("faultwatch_mqtt_connections", "Attempts to reach the br
 # A series must exist at zero for `increase` to see its first event.
 for _input in ("json", "csv", "line", "mqtt"):
     REJECTS.labels(_input)
-for _kind in ("anomaly", "limit", "silent", "stuck"):
+for _kind in ("anomaly", "limit", "silent", "stuck", "unfamiliar"):
     ALARMS.labels(_kind)
 for _outcome in ("published", "failed", "crashed"):
     TRAININGS.labels(_outcome)

@@ -50,7 +50,7 @@ Time = Annotated[
 ]
 SensorRole = Literal["monitored", "context", "ignored"]
 LabelKind = Literal["fault", "normal", "ignore"]
-AlarmKind = Literal["anomaly", "limit", "silent", "stuck"]
+AlarmKind = Literal["anomaly", "limit", "silent", "stuck", "unfamiliar"]
 AlarmState = Literal["active", "cleared"]
 Role = Literal["ingest", "viewer", "operator", "admin"]
 Item = TypeVar("Item")
@@ -143,6 +143,9 @@ class SensorChange(Request):
     low: float | None = None
     high: float | None = None
     max_age: Annotated[Seconds, Field(gt=0)] | None = None
+    period: float | None = Field(
+        None, ge=0, le=1e9, description="A full turn of an angle, such as 360. 0 is no angle."
+    )
 
 
 class NewSensor(SensorChange):
@@ -158,9 +161,14 @@ class Feature(BaseModel):
     low: float | None
     high: float | None
     max_age: float | None
+    period: float | None = Field(description="As set, or as recognised by the model in use.")
     retired: bool
     samples: int
     sigma_ratio: float | None = Field(description="σ(n)/σ₀; null until the model uses the sensor.")
+    sensitivity: float | None = Field(
+        description="About the smallest lasting step in it alone that alarms within 200 readings."
+    )
+    unwatched: str | None = Field(description="Why the model does not watch it now.")
 
 
 class Asset(AssetSettings):
@@ -211,6 +219,9 @@ class Alarm(BaseModel):
     label_id: int | None
     label_name: str | None
     model: int | None
+    trend: Literal["worsening", "steady", "recovering"] | None = Field(
+        None, description="Of an active anomaly."
+    )
 
 
 class AlarmEvent(BaseModel):

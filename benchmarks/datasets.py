@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
-from faultwatch.models.kernels import Array, Index, Mask
+from faultwatch.models.arrays import Array, Index, Mask
 
 SKAB_TRAINING_ROWS = 400
 TEP_FAULT_START = 160

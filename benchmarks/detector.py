@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import datasets, plants
 from faultwatch.models import Detector
-from faultwatch.models.kernels import Array, Mask
+from faultwatch.models.arrays import Array, Mask
 
 FAULT_COUNTS = (5, 10, 20)
 TARGET_ROWS = (5, 10, 20, 50, 100, 200, 400)

@@ -15,8 +15,8 @@ from sklearn.svm import SVC
 
 from benchmarks.datasets import Split, grkneg_splits
 from faultwatch.models import GRKnegOneClassSVM
+from faultwatch.models.arrays import Array, Index
 from faultwatch.models.grkneg import mean_squared_distance
-from faultwatch.models.kernels import Array, Index
 
 FAULT_COUNTS = (5, 10, 20)
 WIDTHS = (0.1, 1.0, 10.0, 100.0, 1000.0)

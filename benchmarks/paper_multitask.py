@@ -13,9 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from faultwatch.models import MultiTaskOneClassSVM, sigma
-from faultwatch.models.filling import fill_nearest
-from faultwatch.models.kernels import Array, Mask, gaussian
-from faultwatch.models.svm import solve
+from faultwatch.models.arrays import Array, Mask
+from faultwatch.models.svm.imputation import fill_nearest
+from faultwatch.models.svm.kernels import gaussian
+from faultwatch.models.svm.solver import solve
 
 SIGMA0, NU = 1.75, 0.1
 SOURCE_ROWS, TEST_ROWS, REPEATS = 200, 5000, 10

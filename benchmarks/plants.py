@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.signal import lfilter
 
-from faultwatch.models.kernels import Array
+from faultwatch.models.arrays import Array
 
 Random = np.random.Generator
 DAY = 1440

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from faultwatch.models.detector import Detector
-    from faultwatch.models.grkneg import GRKnegOneClassSVM
-    from faultwatch.models.kernels import sigma
-    from faultwatch.models.multitask import MultiTaskOneClassSVM
+    from faultwatch.models.svm.grkneg import GRKnegOneClassSVM
+    from faultwatch.models.svm.kernels import sigma
+    from faultwatch.models.svm.multitask import MultiTaskOneClassSVM
 
 __all__ = ["Detector", "GRKnegOneClassSVM", "MultiTaskOneClassSVM", "sigma"]
 
 _HOMES = {
     "Detector": "detector",
-    "GRKnegOneClassSVM": "grkneg",
-    "MultiTaskOneClassSVM": "multitask",
-    "sigma": "kernels",
+    "GRKnegOneClassSVM": "svm.grkneg",
+    "MultiTaskOneClassSVM": "svm.multitask",
+    "sigma": "svm.kernels",
 }
 
 

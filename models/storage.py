@@ -10,11 +10,12 @@ import json
 import math
 import zipfile
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-FORMAT = 1
+FORMAT = 2
 
 _KINDS = {"f": np.float64, "i": np.intp, "b": np.bool_}
 
@@ -43,7 +44,7 @@ def dumps(root: object) -> bytes:
 
 
 def loads(data: bytes, types: Iterable[type]) -> Any:
-    """Rebuilds the tree, out of `types` and nothing else."""
+    """Rebuilds the tree, out of `types` and nothing else. An older format gives bare namespaces."""
     classes = {cls.__name__: cls for cls in types}
 
     def decode(node: Any) -> Any:
@@ -54,7 +55,8 @@ def loads(data: bytes, types: Iterable[type]) -> Any:
         if "array" in node:
             values = numbers[node["at"] : node["at"] + math.prod(node["shape"])]
             return values.reshape(node["shape"]).astype(_KINDS[node["array"]])
-        return classes[node["type"]](**{key: decode(v) for key, v in node["fields"].items()})
+        kind = classes[node["type"]] if header["format"] == FORMAT else SimpleNamespace
+        return kind(**{key: decode(v) for key, v in node["fields"].items()})
 
     try:
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:

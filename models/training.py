@@ -1,178 +1,317 @@
-"""Fits a panel: its lens, its views with their thresholds, and its labelled faults."""
+"""Puts a model together: signals, then each cohort of sensors in turn, then labelled faults."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from scipy.special import ndtri
 
-from faultwatch.models.balanced import fit_balanced
-from faultwatch.models.baseline import Baseline
-from faultwatch.models.faults import fit_fault
-from faultwatch.models.kernels import Array, Index, Mask
-from faultwatch.models.lens import RAW, ROUGH
-from faultwatch.models.novelty import Boundary, Lesson, cross_fit, thin
-from faultwatch.models.panel import Panel
-from faultwatch.models.recipes import RECIPES, Cohort, History, Recipe
-from faultwatch.models.thresholds import held_out_threshold
-from faultwatch.models.views import Fault, View
-from faultwatch.models.whitening import Moments, Prior, heavy_tails, lone_bursts
+from faultwatch.models.arrays import Array, Index, Mask, spread_evenly, stack
+from faultwatch.models.faults.balanced import fit_balanced
+from faultwatch.models.faults.fitting import MOST_REFERENCES, fit_fault
+from faultwatch.models.faults.model import Faults
+from faultwatch.models.novelty import extrapolation
+from faultwatch.models.novelty.calibration import admit
+from faultwatch.models.novelty.checks import LEAP, LEVEL, READING, Checks
+from faultwatch.models.novelty.extrapolation import Extrapolation
+from faultwatch.models.novelty.fitting import SOURCE, TARGET, Cohort, State, fit_cohort
+from faultwatch.models.novelty.residuals import Regression, SupportVectors
+from faultwatch.models.novelty.sensitivity import sensitivities
+from faultwatch.models.novelty.thresholds import effective_samples
+from faultwatch.models.preprocessing.sampling import FEWEST_VALUES, Rows, cohorts, mu_for
+from faultwatch.models.preprocessing.scaling import fit_signals, glitches, resolution
+from faultwatch.models.preprocessing.signals import Signals
+from faultwatch.models.scorer import WINDOW, Scorer
+from faultwatch.models.svm.imputation import Donors
+from faultwatch.models.svm.kernels import SETTLED, sigma
 
-ANCHOR = 0.2
-"""The weight of older sensors in a new sensor's kernel. They say where the machine is; their own
-panel stays on guard over them."""
+C1 = 1.0
+"""With limits from held-out rows, σ(n) can start narrower than the paper's c₁ = 6 has it."""
 
-VOUCHED = 0.1
-"""The share of their own scatter that rows labelled normal add to a view's covariance."""
+OUTLIER_CAUTION = 0.1
+"""A single reading's limit is calibrated anyway, so σ(n) widens it only while n is tiny: by this
+times the square of σ(n)/σ₀ − 1. That holds the false-alarm rate from five samples on."""
 
-UNRULY = 0.15
-"""A plant whose held-out rows need k times the Gaussian threshold has more surprises in store, and
-gets a margin of k to this power."""
+OVERREACH = 0.3
+"""A sensor is believed about the others up to this many ranges beyond its healthy values."""
 
-GATE_RATE = 0.001
+LEAP_FACTOR = 8.0
+"""One reading alarms at once if it is this many times as far out as any in the baseline."""
 
-CROWD = 16
-"""From this many sensors on, a view also watches its largest coordinate, at a tenth of its rate."""
+CONTEXT_MARGIN = 0.3
+"""A context sensor is unfamiliar at most this many ranges beyond its healthy values."""
+
+SOURCE_ROWS = 1000
 
 
-def fit_panel(history: History, cohort: Cohort, rate: float, random: np.random.Generator) -> Panel:
-    """A panel that flags about a share `rate` of healthy rows."""
-    recipes = RECIPES if history.sequential else RECIPES[:1]
-    baseline = Baseline(history, cohort, recipes)
-    if history.faults:
-        rate /= 2  # the views and the faults share it
-    # Of the views, only those of single readings use up their share: the rest have margins.
-    each = rate / sum(recipe.span == 1 for recipe in recipes)
-    views = [view for recipe in recipes if (view := _fit_view(baseline, recipe, each, random))]
-    faults = _fit_faults(baseline, views, rate, random) if history.faults else []
+@dataclass(frozen=True)
+class Sensors:
+    """The arguments of `Detector.fit` that have an entry for each sensor."""
 
-    gate = None
-    if len(older := cohort.older):
-        seen = Baseline(
-            history, replace(cohort, judged=older, context=older[:0], older=older[:0]), RECIPES[:1]
+    context: Mask
+    learn_until: Array
+    progress: Array
+    periods: Array
+
+
+def learn_health(
+    rows: Rows, times: Array | None, sensors: Sensors, mu: float, rate: float, sequential: bool
+) -> Scorer:
+    """A model with no labelled faults, which flags about a share `rate` of healthy rows."""
+    allowed = rows.allowed(sensors.learn_until)
+    teaches = allowed & ~np.isnan(rows.X)
+    groups = cohorts(teaches, allowed, np.flatnonzero(teaches.sum(axis=0) >= FEWEST_VALUES))
+    usual = np.zeros(teaches.shape, bool)
+    for members, shown in groups:
+        ordinary = teaches[:, members] & rows.ordinary(shown)[:, None]
+        enough = ordinary.sum(axis=0) >= FEWEST_VALUES
+        usual[:, members] = np.where(enough, ordinary, teaches[:, members])
+    used = usual.any(axis=0)
+    if not (used & ~sensors.context).any():
+        raise ValueError(
+            f"No monitored sensor has {FEWEST_VALUES} healthy values to learn from, "
+            f"in {len(rows.X)} sample(s)."
         )
-        if level := _fit_view(seen, RECIPES[0], GATE_RATE, random):
-            gate = Panel(seen.lens, older, [level], [])
-    return Panel(baseline.lens, cohort.judged, views, faults, gate)
+
+    signals = fit_signals(rows.X, times, usual, sensors.periods, sequential)
+    Z = signals.transform(rows.X, rows.steps(signals, times))
+    leap = LEAP_FACTOR * np.abs(np.where(teaches, np.nan_to_num(Z), 0)).max(axis=0, initial=0.5)
+    samples = teaches.sum(axis=0).astype(float)
+    for sensor in np.flatnonzero(used):
+        if len(cells := np.flatnonzero(usual[:, sensor] & ~np.isnan(Z[:, sensor]))):
+            Z[cells[glitches(Z[cells, sensor], sequential)], sensor] = np.nan
+        if sequential:
+            samples[sensor] = effective_samples(Z[teaches[:, sensor], sensor])
+    samples = np.maximum(samples, SETTLED * sensors.progress * used)
+
+    scorer = _blank(signals, np.where(teaches & used, Z, np.nan), usual, sensors.context & used)
+    scorer = replace(scorer, samples=samples, mu=mu, sequential=sequential)
+    # A sensor that is still new gets less of the false-alarm rate. The others get half of the
+    # rest, and the other half is held back, in case fitting it changed the machine.
+    scorer.sigma_ratio[used] = sigma(samples[used], c1=C1)
+    scorer.sigma_ratio[groups[0][0]] = 1
+    shares = np.sum((1 + 1 / scorer.sigma_ratio[used & ~sensors.context]) / 2)
+    since = np.arange(len(Z)) >= max(shown.argmax() for _, shown in groups)
+    svms, older = [SupportVectors.flat()] * Z.shape[1], np.zeros(0, np.intp)
+    for members, shown in groups:
+        source = groups[0][1] & (np.arange(len(Z)) < shown.argmax())
+        each = 1 - (1 - rate) ** (np.mean(1 / scorer.sigma_ratio[members]) / shares)
+        for member, svm in _learn_cohort(
+            scorer, rows, Z, members, older, shown, source, since, each
+        ):
+            svms[member] = svm
+        older = np.r_[older, members]
+    joined = stack(svms)
+    svm = SupportVectors(*(getattr(joined, field.name)[:, 0] for field in fields(joined)))
+    scorer = replace(scorer, svm=svm)
+
+    _finish_checks(scorer, rows, Z, groups, np.where(signals.counters, np.inf, leap))
+    # Every replacement makes new objects, so nothing that was cached while fitting stays.
+    parts = "checks", "regression", "extrapolation"
+    scorer = replace(scorer, **{name: replace(getattr(scorer, name)) for name in parts})
+    units = signals.scale * np.where(signals.per_second, signals.interval, 1)
+    for members, shown in groups if sequential else []:
+        found = sensitivities(scorer, Z, np.flatnonzero(rows.ordinary(shown)))
+        scorer.sensitivity[members] = np.where(scorer.context, np.nan, found * units)[members]
+    return scorer
 
 
-def _fit_view(
-    baseline: Baseline, recipe: Recipe, rate: float, random: np.random.Generator
-) -> View | None:
-    """None if the baseline has too few unbroken rows for it. The first view always has enough."""
-    history, cohort, first = baseline.history, baseline.cohort, recipe is RECIPES[0]
-    inputs, features, usable = baseline.inputs(recipe)
-    spiky = baseline.spiky(recipe) & usable
-    ordinary = usable & ~baseline.vouched & ~spiky
-    if not first and ordinary.sum() < 4 * recipe.span + 10:
-        return None
-    healthy, vouched = features[ordinary], features[usable & baseline.vouched]
-    prior = _prior(baseline, recipe, inputs, healthy, vouched)
-    if rising := recipe.stream == ROUGH:
-        usual = healthy.mean(axis=0)
-        healthy, vouched = np.maximum(healthy, usual), np.maximum(vouched, usual)
-
-    source = healthy[:0, : prior.given]
-    if first and len(cohort.older):
-        anchors = ANCHOR * np.isin(baseline.position(inputs[: prior.given]), baseline.older)
-        prior = replace(prior, weights=np.r_[anchors, 1 / cohort.ratios])
-        source = baseline.sample(np.flatnonzero(cohort.source), 512, random)
-        source = source[:, inputs[: prior.given]]
-        source = source[np.isfinite(source).all(axis=1)]
-
-    rows = baseline.rows[ordinary]
-    taught = vouched[thin(vouched, 64, random)]
-    lesson = Lesson(healthy, history.tasks[rows], taught, source, history.mu)
-    svm, held_out, largest = cross_fit(lesson, prior, history.sequential, random)
-    measured = held_out_threshold(held_out, history.recent[rows], rate, recipe.span)
-    threshold = _with_margins(measured, svm, healthy, rate, history.sequential) * recipe.margin
-    if len(cohort.older) and not first:
-        threshold *= cohort.ratios.max()  # to widen a kernel is to shrink the distances in it
-    threshold = float(max(threshold, 1.05 * _reach(svm, vouched, 0.98)))
-    lone = 0.0
-    if history.sequential and len(cohort.judged) >= CROWD and not len(cohort.older):
-        measured = held_out_threshold(largest, history.recent[rows], rate / 10, recipe.span)
-        orderly = float(-ndtri(rate / 10 / 2 / len(cohort.judged)))
-        reach = 1.05 * np.abs(svm.metric.whiten(vouched)).max(initial=0)
-        lone = 1 / max(_unruly(measured, orderly) * recipe.margin, reach)
-    return View(
-        recipe.name,
-        inputs,
-        svm.metric,
-        rising,
-        steady=recipe.span if recipe.predicted else 0,
-        vectors=svm.vectors,
-        alpha=svm.alpha,
-        width=svm.width,
-        offset=svm.offset,
-        threshold=threshold,
-        spike=_spike_score(svm, features, spiky, threshold) if history.sequential else 1.0,
-        lone=lone,
+def _blank(signals: Signals, healthy: Array, usual: Mask, context: Mask) -> Scorer:
+    """A model that knows each sensor's range and no more. Cohorts fill in their own entries."""
+    d, values = len(context), np.ma.masked_invalid(healthy)
+    mean = np.ma.masked_where(~usual, values).mean(axis=0).filled(0)
+    low, high = values.min(axis=0).filled(0), values.max(axis=0).filled(0)
+    return Scorer(
+        signals,
+        Regression.flat(mean, low - OVERREACH, high + OVERREACH),
+        SupportVectors.flat(),
+        Extrapolation.none(context, low, high),
+        Checks.open(d),
+        Faults.none(),
+        fault_names=[],
+        donors=[],
+        pace=np.zeros(d),
+        sensitivity=np.full(d, np.nan),
+        sigma_ratio=np.full(d, np.nan),
+        samples=np.zeros(d),
+        mu=1.0,
+        faults=0,
+        sequential=True,
     )
 
 
-def _prior(
-    baseline: Baseline, recipe: Recipe, inputs: Index, healthy: Array, vouched: Array
-) -> Prior:
-    """What a view grants beyond the covariance of its `healthy` rows."""
-    judged = len(baseline.judged)
-    prior = baseline.prior(healthy, baseline.position(inputs[:-judged]))
-    moments = Moments.of(healthy)
-    if recipe.stream == ROUGH:
-        room = np.diag(recipe.tolerance * np.diag(baseline.scatter))
-    else:
-        room = recipe.tolerance * baseline.scatter + baseline.drift
-        prior = replace(prior, imagined=baseline.lasting_moves(inputs))
-    if recipe.predicted:
-        # A lasting shift moves the prediction too, so only part of it is a surprise.
-        leak = np.eye(judged) - moments.regression(prior)[1][-judged:]
-        room = leak.T @ room @ leak
-    if len(vouched):
-        exceptions = moments.residuals(vouched, prior)
-        room = room + VOUCHED * exceptions.T @ exceptions / len(exceptions)
-    if baseline.history.sequential:
-        residuals = moments.residuals(healthy, prior)
-        if recipe.stream == RAW:
-            room = room + heavy_tails(residuals)
-        room = room + lone_bursts(residuals, prior.extra + room, prior.shrinkage, recipe.span)
-    return replace(prior, extra=prior.extra + room)
+def _learn_cohort(
+    scorer: Scorer,
+    rows: Rows,
+    Z: Array,
+    members: Index,
+    older: Index,
+    shown: Mask,
+    source: Mask,
+    since: Mask,
+    rate: float,
+) -> list[tuple[int, SupportVectors]]:
+    """Writes the members' entries into `scorer`, and returns their SVMs.
 
+    Members are learnt from the rows `shown`, given the `older` sensors and one another. Older
+    sensors never depend on them, so those stay under the guard of their own baseline.
+    """
+    regression, outside, ordinary = scorer.regression, scorer.extrapolation, rows.ordinary(shown)
+    older = older[np.isnan(Z[np.ix_(ordinary, older)]).mean(axis=0) < 0.5]
+    columns, own = np.r_[older, members], len(older) + np.arange(len(members))
 
-def _with_margins(
-    measured: float, svm: Boundary, healthy: Array, rate: float, sequential: bool
-) -> float:
-    """Held-out rows have the last word if they are independent. A time series may drift later."""
-    orderly = (1 + 20 / len(healthy)) * svm.gaussian_threshold(healthy, rate)
-    return _unruly(measured, orderly) if sequential else max(measured, orderly / 2)
+    def inputs(signals: Array) -> Array:
+        return np.clip(outside.familiar(signals), regression.low, regression.high)[:, columns]
 
+    def task(which: Mask | Index) -> int:
+        return TARGET if rows.tasks[which][0] == rows.tasks[shown].max() else SOURCE
 
-def _unruly(measured: float, orderly: float) -> float:
-    return max(measured, orderly) * float(np.clip(measured / orderly, 1, 8)) ** UNRULY
-
-
-def _reach(svm: Boundary, rows: Array, share: float) -> float:
-    """The distance within which a share of the rows lie."""
-    return float(np.quantile(svm.distances(svm.metric.whiten(rows)), share)) if len(rows) else 0.0
-
-
-def _spike_score(svm: Boundary, features: Array, spiky: Mask, threshold: float) -> float:
-    """The score that the baseline's spikes reach, if they are too many to be accidents."""
-    return max(_reach(svm, features[spiky], 0.9) / threshold, 1.0) if spiky.sum() >= 5 else 1.0
-
-
-def _fit_faults(
-    baseline: Baseline, views: list[View], rate: float, random: np.random.Generator
-) -> list[Fault]:
-    history = baseline.history
-    healthy = baseline.sample(baseline.rows, min(4000, 100_000 // len(baseline.judged)), random)
-    vouched = baseline.sample(baseline.rows[baseline.vouched], 1000, random)
-    each, judged = rate / len(history.faults), len(baseline.judged)
-    faults = [
-        fit_fault(
-            name, views, judged, healthy, vouched, baseline.sample(rows, 400, random), each, random
-        )
-        for name, rows in history.faults.items()
+    states = [
+        State(inputs(Z[state]), task(state), rows.weights[state].max())
+        for state in rows.states(shown, scorer.sequential)
     ]
-    if history.balanced:
-        faulty = baseline.sample(np.sort(np.concatenate([*history.faults.values()])), 400, random)
-        faults.append(fit_balanced(views[0], healthy, faulty, history.sequential, random))
-    return [fault for fault in faults if fault]
+    if 0 < (recent := ordinary & since).sum() < ordinary.sum() / 2:
+        # As in the paper, a new sensor opens a task: whoever fitted it may have changed more.
+        states.append(State(inputs(Z[recent]), TARGET, 1))
+    healthy, before = inputs(Z[ordinary]), np.flatnonzero(source)
+    before = before[spread_evenly(len(before), SOURCE_ROWS)]
+    steps = np.array([resolution(column[~np.isnan(column)]) or 1.0 for column in healthy.T])
+    steps = np.minimum(steps, 1) * 1.05  # so that one step beyond the usual passes
+    filled, mu = None, scorer.mu
+    if len(before) and len(older):
+        filled = _filler(scorer, rows, Z, members, older, ordinary, before, inputs)
+        mu = min(mu, mu_for(len(healthy)))
+    cohort = Cohort(
+        healthy, task(ordinary), own, outside.context[columns], states, steps, mu, filled
+    )
+    fitted = fit_cohort(cohort, regression.mean[columns], rate, scorer.sequential)
+
+    regression.slopes[np.ix_(columns, members)] = fitted.slopes
+    regression.error[members], regression.applies[members] = fitted.error, fitted.applies
+    scorer.pace[members] = fitted.pace
+    for field in fields(Checks):
+        getattr(scorer.checks, field.name)[:, members] = getattr(fitted.checks, field.name)
+
+    healthy = np.where(np.isnan(healthy), regression.mean[columns], healthy)
+    context, followers = outside.context[columns], own[~outside.context[members]]
+    if context.any():
+        cells = np.ix_(columns[context], columns[followers])
+        found = extrapolation.fit_followers(healthy[:, context], healthy[:, followers])
+        outside.rise[cells], outside.fall[cells] = found
+    if filled and (
+        seen := extrapolation.fit_witness(Z[before][:, older], healthy[:, : len(older)])
+    ):
+        outside.witness[members] = older[seen[0]]
+        outside.seen_low[members], outside.seen_high[members] = seen[1:]
+        usual = np.abs(scorer.signals.centre / scorer.signals.scale)[members]
+        ceiling = extrapolation.UNSEEN_STATE * scorer.sigma_ratio[members]
+        outside.unseen[members] = np.minimum(usual + 1, ceiling)
+    return [
+        (member, replace(svm, partner=columns[svm.partner]))
+        for member, svm in zip(members, fitted.svms, strict=True)
+    ]
+
+
+def _filler(
+    scorer: Scorer,
+    rows: Rows,
+    Z: Array,
+    members: Index,
+    older: Index,
+    ordinary: Mask,
+    before: Index,
+    inputs: Callable[[Array], Array],
+) -> Callable[[Index], Array]:
+    """The nearest-neighbour fill of the rows `before`, from a choice of the `ordinary` rows.
+
+    The donors from all of those are kept in the model, so that users can see what it learnt from.
+    """
+    signals, X = scorer.signals, np.where(np.isnan(Z), np.nan, rows.X)
+    levels = older[~signals.counters[older]]
+
+    def donors(target: Array) -> list[Donors]:
+        found = [(member, target[~np.isnan(target[:, member])]) for member in members]
+        return [
+            Donors.fit(own, member, levels) for member, own in found if len(own) and len(levels)
+        ]
+
+    def filled(chosen: Index) -> Array:
+        source = rows.X[before].copy()
+        for each in donors(X[ordinary][chosen]):
+            source[:, each.sensor] = each.estimate(source)
+        estimates = signals.transform(source, np.zeros(len(source)))
+        source = inputs(np.where(np.isin(np.arange(X.shape[1]), members), estimates, Z[before]))
+        return np.where(np.isnan(source), scorer.regression.mean[np.r_[older, members]], source)
+
+    scorer.donors.extend(donors(X[ordinary]))
+    return filled
+
+
+def _finish_checks(
+    scorer: Scorer, rows: Rows, Z: Array, groups: list[tuple[Index, Mask]], leap: Array
+) -> None:
+    """Makes room, in place, for labelled states and for sensors that are still new."""
+    checks = scorer.checks
+    for members, shown in groups:
+        own = Checks(*(getattr(checks, field.name)[:, members] for field in fields(Checks)))
+        states = rows.states(shown, scorer.sequential)
+        for state in [*states, np.flatnonzero(rows.ordinary(shown))[-2000:]] if states else []:
+            missing = np.isnan(familiar := scorer.extrapolation.familiar(Z[state]))
+            inputs = scorer.regression.inputs(familiar, missing)
+            signals = np.where(np.isnan(Z[state]), inputs, Z[state])
+            residuals = scorer.regression.residuals(signals, inputs)
+            residuals = scorer.svm.distances(residuals, inputs, missing) * ~missing
+            admit(own, residuals[:, members], signals[:, members])
+        for field in fields(Checks):
+            getattr(checks, field.name)[:, members] = getattr(own, field.name)
+    # A wider kernel is a wider tolerance.
+    widening = np.tile(np.nan_to_num(scorer.sigma_ratio, nan=1), (len(checks.above), 1))
+    widening[READING] = 1 + OUTLIER_CAUTION * (widening[READING] - 1) ** 2
+    for room in (checks.below, checks.above):
+        room[LEAP] = np.where(np.isnan(scorer.sigma_ratio), np.inf, leap)
+        room *= widening
+        room[:LEVEL, scorer.context] = np.inf
+        room[LEVEL:, scorer.context] = np.minimum(room[LEVEL:, scorer.context], CONTEXT_MARGIN)
+    checks.drift[:, scorer.context] = scorer.pace[scorer.context] = 0
+
+
+def learn_faults(
+    scorer: Scorer,
+    rows: Rows,
+    times: Array | None,
+    sensors: Sensors,
+    rate: float,
+    balanced: bool,
+    random: np.random.RandomState,
+) -> Scorer:
+    """The model with one more member for each labelled fault, and for "balanced" one for all."""
+    d = rows.X.shape[1]
+    padded = np.vstack([np.full((WINDOW, d), np.nan), rows.X])
+    steps = np.r_[np.zeros(WINDOW), rows.steps(scorer.signals, times)]
+
+    def statistics(which: Index, most: int) -> Array:
+        which, parts = which[spread_evenly(len(which), most)], []
+        for part in np.split(which, np.flatnonzero(np.diff(which // 256)) + 1):
+            stretch = slice(part[0], part[-1] + WINDOW + 1)
+            parts.append(scorer.statistics(padded[stretch], steps[stretch])[part - part[0]])
+        return np.concatenate(parts)
+
+    judged = np.isfinite(scorer.checks.above[READING])
+    healthy = rows.allowed(sensors.learn_until)[:, judged].all(axis=1)
+    # A row's statistics reach back a whole window, in which there must be no fault.
+    clean = healthy & (np.convolve(~healthy, np.ones(WINDOW))[: len(healthy)] == 0)
+    good = statistics(np.flatnonzero(clean if scorer.sequential and clean.any() else healthy), 4000)
+    labelled, models, names, references = rows.faults(), [], [], 0
+    for name, which in labelled.items():
+        known = judged & (np.isnan(rows.X[which]).mean(axis=0) < 0.5)
+        if known.any():
+            bad, each = statistics(which, 400), rate / len(labelled)
+            models.append(fit_fault(good, bad, known, each, scorer.sequential, random))
+            names.append(name)
+            references += min(len(which), MOST_REFERENCES)
+    known = judged & (np.isnan(rows.X[rows.faulty]).mean(axis=0) < 0.5)
+    if balanced and known.any():
+        bad = statistics(np.flatnonzero(rows.faulty), 400)
+        models.append(fit_balanced(good, bad, known, scorer.sequential, random))
+        names.append(None)
+    faults = stack(models) if models else Faults.none()
+    return replace(scorer, known_faults=faults, fault_names=names, faults=references)

@@ -97,3 +97,37 @@ class Api:
             if page["next"] is None:
                 return items
             cursor = {"cursor": page["next"]}
+
+
+class Feed:
+    """Sends rows of an array as one asset's readings. A row may lack the last sensors, or hold NaN."""
+
+    def __init__(self, api, sensors, name="pump", step=1, context=()):
+        self.api, self.sensors, self.name, self.step = api, list(sensors), name, step
+        self.time = START if step == 1 else START - 20_000 * step
+        for sensor in context:
+            api.post(f"/assets/{name}/features", {"name": sensor, "role": "context"})
+
+    def readings(self, rows):
+        start, self.time = self.time, self.time + len(rows) * self.step
+        return [
+            {
+                "asset": self.name,
+                "time": start + number * self.step,
+                "values": {n: v for n, v in zip(self.sensors, row, strict=False) if v == v},
+            }
+            for number, row in enumerate(np.asarray(rows).tolist())
+        ]
+
+    def send(self, rows):
+        return self.api.send(self.readings(rows))
+
+    def flags(self, rows):
+        return self.api.flags(self.readings(rows))
+
+    def stream(self, rows):
+        return self.api.stream(self.readings(rows))
+
+    def baseline(self, rows):
+        self.api.send(self.readings(rows), history=True)
+        return self.api.pin(self)

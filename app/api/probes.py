@@ -92,7 +92,7 @@ def _gauges(tx: Tx) -> Iterator[GaugeMetricFamily]:
     )
     counts = dict(tx.conn.execute(standing).all())
     family = GaugeMetricFamily("faultwatch_alarms_active", "Active alarms.", labels=["kind"])
-    for kind in ("anomaly", "limit", "silent", "stuck"):
+    for kind in ("anomaly", "limit", "silent", "stuck", "unfamiliar"):
         family.add_metric([kind], counts.get(kind, 0))
     yield family
 

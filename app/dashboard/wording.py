@@ -13,7 +13,9 @@ KINDS = {
     "limit": "Limit crossed",
     "silent": "No readings",
     "stuck": "Stuck sensor",
+    "unfamiliar": "Unfamiliar conditions",
 }
+TRENDS = {"worsening": "↗ Worsening", "steady": "→ Steady", "recovering": "↘ Recovering"}
 PHASES = {"warming_up": "Warming up", "learning": "Learning", "monitoring": "Monitoring"}
 LABELS = {"fault": "Real fault", "normal": "Normal", "ignore": "Ignored"}
 ROLES = {"monitored": "Monitored", "context": "Context only", "ignored": "Ignored"}

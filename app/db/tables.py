@@ -76,6 +76,7 @@ features = Table(
     Column("high", Double),
     Column("max_age", Double),
     Column("retired", Boolean, nullable=False),
+    Column("period", Double),
 )
 
 # No foreign key: it would be checked for every row, and ingest holds the asset's lock anyway.
@@ -171,6 +172,7 @@ alarms = Table(
     Column("acknowledged_by", Text),
     Column("shelved_until", BigInteger),
     Column("label_id", Id, ForeignKey("labels.id", ondelete="SET NULL")),
+    Column("trend", Text),
     Index("ix_alarms_start", "start_time", "id"),
     Index("ix_alarms_asset", "asset_id", "start_time"),
     Index("ix_alarms_end", "end_time"),

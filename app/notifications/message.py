@@ -8,6 +8,7 @@ _KINDS = {
     "limit": "a limit is crossed",
     "silent": "no readings",
     "stuck": "a sensor is stuck",
+    "unfamiliar": "conditions that the baseline has not seen",
 }
 _EVENTS = {"raised": "Alarm", "worsened": "Worse", "cleared": "Cleared", "test": "Test"}
 _LISTED = 20
@@ -56,6 +57,8 @@ def details(alarm: dict[str, Any]) -> str:
                 f", {'limit' if alarm['kind'] == 'limit' else 'expected'} {sensor['expected']:.4g}"
             )
         lines.append(line)
+    if alarm.get("trend") in ("worsening", "recovering"):
+        lines.append(f"It is {alarm['trend']}.")
     if alarm["resembles"]:
         lines.append(f"It resembles the labelled fault: {alarm['resembles']}.")
     if alarm["provisional"]:

@@ -15,6 +15,7 @@ from faultwatch.app.services.paging import Paging
 from faultwatch.app.times import EARLIEST, LATEST, format_time, parse_time
 
 ACTIVE = alarms.c.end_time.is_(None)
+BY_MODEL = alarms.c.kind.in_(["anomaly", "unfamiliar"])
 QUERY = sa.select(
     alarms,
     assets.c.name.label("asset"),
@@ -69,6 +70,7 @@ def view(row: Any, now: int) -> dict[str, Any]:
         "state": "active" if row.end_time is None else "cleared",
         "start": row.start_time,
         "end": row.end_time,
+        "trend": row.trend if row.end_time is None else None,
         "acknowledged": row.acknowledged_by is not None,
         "shelved_until": row.shelved_until if (row.shelved_until or 0) > now else None,
     }
@@ -101,16 +103,35 @@ def clear(tx: Tx, alarm_id: int, end: int, at: int, why: str = "cleared") -> Non
     notify(tx, alarm_id, "cleared")
 
 
+def resume(tx: Tx, alarm_id: int) -> bool:
+    """Make a cleared question active again and notify nobody, unless it has been answered."""
+    unanswered = (alarms.c.id == alarm_id) & alarms.c.label_id.is_(None) & ~alarms.c.learnt
+    again = alarms.update().where(unanswered).values(end_time=None, cleared_time=None, quiet=True)
+    if resumed := bool(tx.conn.execute(again).rowcount):
+        record(tx, alarm_id, "came back")
+    return resumed
+
+
 def end_standing(tx: Tx, asset: Asset, row: Any, why: str) -> None:
     """Clear an active alarm by someone's decision, and make the asset forget its episode."""
     state = asset.state
     end = row.start_time if asset.last_time is None else asset.last_time
-    for tracker in (state.anomaly, *state.limits.values()):
+    if anomaly := state.anomaly.find(row.id):
+        state.anomaly.forget(anomaly)
+    for tracker in state.limits.values():
         if tracker.episode and tracker.episode.alarm == row.id:
             tracker.episode = None
     if row.kind in ("silent", "stuck"):
         getattr(state, row.kind).clear()
     clear(tx, row.id, end, end, why)
+
+
+def excuse(tx: Tx, asset: Asset, row: Any, why: str) -> None:
+    """Clear an active alarm whose state the next model will know. Until then it raises no other."""
+    if anomaly := asset.state.anomaly.find(row.id):
+        asset.state.anomaly.excuse(anomaly)
+        asset.state.excused_until = asset.wanted
+    end_standing(tx, asset, row, why)
 
 
 def escalate(tx: Tx, alarm_id: int, why: str, quiet: bool) -> None:
@@ -172,8 +193,7 @@ def notify(tx: Tx, alarm_id: int, event: str) -> None:
 def _attend(tx: Tx, alarm_id: int) -> Any:
     """Someone has seen the alarm as it is now, so 'worse' is measured from here."""
     asset = load(tx, fetch(tx, alarm_id).asset_id, lock=True)
-    episode = asset.state.anomaly.episode
-    if episode and episode.alarm == alarm_id:
-        episode.noticed_level = max(episode.noticed_level, episode.level)
+    if anomaly := asset.state.anomaly.find(alarm_id):
+        asset.state.anomaly.notice(anomaly)
         save(tx, asset)
     return fetch(tx, alarm_id)

@@ -26,6 +26,7 @@ class Sensor:
     high: float | None = None
     max_age: float | None = None
     retired: bool = False
+    period: float | None = None  # None leaves it to be recognised; 0 is no angle
 
     @property
     def in_use(self) -> bool:

@@ -18,7 +18,6 @@ from faultwatch.app.services.state import Period
 from faultwatch.app.times import LATEST, format_time, parse_range, parse_time
 
 FEWEST_PINNED = 50
-_ANOMALY = tables.alarms.c.kind == "anomaly"
 
 
 def request_model(tx: Tx, name: str, request: Training) -> int:
@@ -27,13 +26,14 @@ def request_model(tx: Tx, name: str, request: Training) -> int:
     single = request.start is not None or request.end is not None
     if single and request.ranges:
         raise InvalidError("Give `from` and `to`, or `ranges`, and not both.", "ranges")
-    if ranges := [request] if single else request.ranges:
-        zone = asset.settings.timezone
-        _pin(tx, asset, [parse_range(r.start, r.end, zone) for r in ranges], request.add)
-    elif not life.can_refit(asset):
+    ranges = [request] if single else request.ranges
+    if not (ranges or life.can_refit(asset)):
         raise ConflictError(f"{name!r} cannot be trained yet. {life.waiting_for(asset)}")
     asset.held = False
     asset.want_model("baseline pinned" if ranges else "requested", tx.actor)
+    if ranges:
+        zone = asset.settings.timezone
+        _pin(tx, asset, [parse_range(r.start, r.end, zone) for r in ranges], request.add)
     assets.save(tx, asset)
     return asset.wanted
 
@@ -61,20 +61,17 @@ def _pin(tx: Tx, asset: Asset, ranges: list[Span], add: bool) -> None:
         p for p in state.periods if (p in kept or p in later) and p not in pinned
     ]
     table = tables.alarms
+    unseen = table.c.acknowledged_by.is_(None)
     for start, end in ranges:  # whoever vouches for a range has dealt with the alarms in it
         inside = (table.c.start_time >= start) & (table.c.end_time <= end)
-        for alarm in alarms.find(tx, asset, _ANOMALY, inside, table.c.acknowledged_by.is_(None)):
+        for alarm in alarms.find(tx, asset, alarms.BY_MODEL, inside, unseen):
             alarms.update(tx, alarm.id, acknowledged_by=tx.actor)
             alarms.record(tx, alarm.id, "acknowledged: it is inside the new baseline")
-    episode = state.anomaly.episode
-    if episode is None or not any(start <= episode.last <= end for start, end in ranges):
-        return
-    # The model in use has been told that it is wrong about this state, and is about to be replaced.
-    state.excused, state.excused_until = 1.5 * episode.peak, asset.wanted + 1
-    state.anomaly.episode = None
-    for alarm in alarms.find(tx, asset, _ANOMALY, alarms.ACTIVE):
-        alarms.update(tx, alarm.id, acknowledged_by=alarm.acknowledged_by or tx.actor)
-        alarms.clear(tx, alarm.id, episode.last, last, "cleared: it is inside the new baseline")
+    for alarm in alarms.find(tx, asset, alarms.BY_MODEL, alarms.ACTIVE):
+        anomaly = state.anomaly.find(alarm.id)
+        if anomaly and any(start <= anomaly.last <= end for start, end in ranges):
+            alarms.update(tx, alarm.id, acknowledged_by=alarm.acknowledged_by or tx.actor)
+            alarms.excuse(tx, asset, alarm, "cleared: it is inside the new baseline")
 
 
 def add_change(tx: Tx, name: str, new: NewChange, future: int) -> dict[str, Any]:
@@ -90,9 +87,7 @@ def add_change(tx: Tx, name: str, new: NewChange, future: int) -> dict[str, Any]
     )
     change = dict(tx.conn.execute(insert.returning(changes)).mappings().one())
 
-    standing = alarms.find(tx, asset, _ANOMALY, alarms.ACTIVE)
-    for alarm in standing:
-        alarms.end_standing(tx, asset, alarm, "cleared: maintenance changed the machine")
+    since = 0
     if life.can_refit(asset):
         if period := life.learning_period(asset):
             life.close(asset, period, max(time - 1, period.start))
@@ -102,10 +97,12 @@ def add_change(tx: Tx, name: str, new: NewChange, future: int) -> dict[str, Any]
             Period("change", time, key=change["id"], readings=since, elapsed=elapsed)
         )
         asset.want_model("maintenance change", tx.actor)
-        if standing and since and standing[0].label is None:  # it was the changed machine
-            alarms.update(tx, standing[0].id, learnt=True)
-            asset.state.excused = 1.5 * standing[0].peak_score
-            asset.state.excused_until = asset.wanted
+    for alarm in alarms.find(tx, asset, alarms.BY_MODEL, alarms.ACTIVE):
+        changed_machine = since and alarm.label is None
+        if changed_machine:
+            alarms.update(tx, alarm.id, learnt=True)
+        end_it = alarms.excuse if changed_machine else alarms.end_standing
+        end_it(tx, asset, alarm, "cleared: maintenance changed the machine")
     assets.save(tx, asset)
     return change
 
@@ -126,7 +123,7 @@ def delete_change(tx: Tx, name: str, change_id: int) -> None:
     for period in state.periods:
         if period.end == time - 1:  # this change had cut its learning short
             life.reopen(asset, period)
-    state.excused = 0
+    state.anomaly.excused.clear()
     if life.can_refit(asset):
         asset.want_model("maintenance change deleted", tx.actor)
     assets.save(tx, asset)

@@ -10,7 +10,16 @@ from faultwatch.app.db import rows as stored
 from faultwatch.app.db import tables
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Floats, Rows
-from faultwatch.app.services import alarms, habits, labels, life, sampling, spans
+from faultwatch.app.services import (
+    alarms,
+    angles,
+    attribution,
+    habits,
+    labels,
+    life,
+    sampling,
+    spans,
+)
 from faultwatch.app.services.asset import Asset
 from faultwatch.app.services.gauges import Rules, lead_in
 from faultwatch.app.services.habits import Habits
@@ -90,6 +99,7 @@ def gather(tx: Tx, asset: Asset) -> Dataset:
     )
     X[:, samples < life.FEWEST_SAMPLES] = np.nan
 
+    _leave_out_other_alarms(tx, asset, known, slots, times, X)
     names = np.full(len(X), None, object)
     for label in known:
         if label["kind"] == "fault":
@@ -99,6 +109,7 @@ def gather(tx: Tx, asset: Asset) -> Dataset:
         "fault_names": names,
         "weights": np.where(spans.cover(normal, times), NORMAL_WEIGHT, 1.0),
         "context": np.array([asset.sensors[slot].role == "context" for slot in slots]),
+        "periods": [angles.period(asset.sensors[s], X[:, i]) for i, s in enumerate(slots)],
         **_tasks(tx, asset, times),
         **_new_sensors(asset, slots, samples, times),
     }
@@ -134,7 +145,7 @@ def _alarmed(tx: Tx, asset: Asset) -> list[Span]:
     periods = asset.state.periods
     during = alarms.overlaps(min(p.start for p in periods), max(p.until for p in periods))
     result: list[Span] = []
-    for row in alarms.find(tx, asset, table.c.kind.in_(["anomaly", "limit"]), during):
+    for row in alarms.find(tx, asset, table.c.kind.in_(["anomaly", "limit", "unfamiliar"]), during):
         start, end = row.start_time, LATEST if row.end_time is None else row.end_time
         if (
             row.learnt
@@ -143,6 +154,24 @@ def _alarmed(tx: Tx, asset: Asset) -> list[Span]:
             end = min(changes, default=start) - 1
         result.append((start, end))
     return spans.without(result, [(p.start, p.until) for p in periods if p.kind == "pinned"])
+
+
+def _leave_out_other_alarms(
+    tx: Tx, asset: Asset, known: list[dict[str, Any]], slots: list[int], times: Times, X: Floats
+) -> None:
+    """A label on one alarm says nothing of the sensors of another that stood at the same time."""
+    names = [asset.sensors[slot].name for slot in slots]
+    for label in known:
+        if label["alarm"] is None:
+            continue
+        found = alarms.find(tx, asset, alarms.overlaps(label["start"], label["end"]))
+        own = [attribution.blamed(row.sensors) for row in found if row.id == label["alarm"]]
+        for row in found:
+            if row.kind == "anomaly" and not row.learnt and row.label != "normal":
+                others = attribution.blamed(row.sensors).difference(*own)
+                end = min(label["end"], LATEST if row.end_time is None else row.end_time)
+                during = spans.cover([(max(label["start"], row.start_time), end)], times)
+                X[np.ix_(during, np.isin(names, list(others)))] = np.nan
 
 
 def _share(tx: Tx, asset: Asset, labelled: list[Span]) -> list[Span]:

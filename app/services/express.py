@@ -1,24 +1,27 @@
 """The short way through ingest for the commonest request: one unremarkable reading of an asset.
 
 Many assets' readings are checked and scored here in one go. One that would set anything in motion
-(an outlier, a missing or repeated value) changes nothing here, and is left to its `Monitor`.
+(a sensor near its limit, a missing or repeated value) changes nothing here, and is left to its `Monitor`.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.rows import Floats, Record, Rows
+from faultwatch.app.db.rows import Flags, Floats, Record, Rows
 from faultwatch.app.services.batch import ACCEPTED, Outcome, Series
+from faultwatch.app.services.excursions import is_near
 from faultwatch.app.services.monitor import Monitor
 from faultwatch.app.services.stream import Stream
-from faultwatch.models.convoy import score_newest
+from faultwatch.models.scorer import Scorer
 
 # Assets times sensors that are scored together: few enough for their models to stay in the cache.
 CONVOY_SENSORS = 512
+STACKS_KEPT = 32
 
 
 _Checked = tuple[Rows, Floats, Floats, list[bool]]
@@ -40,7 +43,7 @@ def take(
     done: set[Monitor] = set()
     for arrivals in _convoys(tx, monitors, grouped):
         rows, frames, seconds, plain = (_score if arrivals[0].stream.model else _leave)(arrivals)
-        passed = [n for n, score in enumerate(rows.scores.tolist()) if plain[n] and not score > 1]
+        passed = [number for number, is_plain in enumerate(plain) if is_plain]
         for number in passed:
             monitor, stream, time, _, _ = arrivals[number]
             stream.pass_over(time, frames[number, 1:], seconds[number, 1:])
@@ -83,7 +86,7 @@ def _leave(arrivals: list[_Arrival]) -> _Checked:
 
 
 def _score(arrivals: list[_Arrival]) -> _Checked:
-    """A row for each; its stream's frame and times with that row added; and if its values are plain."""
+    """A row for each; its stream's frame and times with that row added; and if it is unremarkable."""
     count = len(arrivals)
     models = [arrival.stream.model for arrival in arrivals if arrival.stream.model]
     times = np.array([arrival.time for arrival in arrivals])
@@ -95,6 +98,22 @@ def _score(arrivals: list[_Arrival]) -> _Checked:
     values, before = frames[:, -1], frames[:, -2]
     can_freeze = np.array([arrival.monitor.rules.can_freeze for arrival in arrivals])
     plain = (values < before) | (values > before) | ((values == before) & ~can_freeze)
-    scores = score_newest([model.scorer for model in models], frames, seconds)
+    scores, near = score_newest([model.scorer for model in models], frames, seconds)
+    plain &= ~near
     versions = np.array([model.version for model in models], float)
     return Rows(times, values, scores, versions), frames, seconds, list(map(all, plain.tolist()))
+
+
+def score_newest(scorers: list[Scorer], frames: Floats, seconds: Floats) -> tuple[Floats, Flags]:
+    """The score of each asset's last row, and which of its sensors are near a limit."""
+    rows = slice(-Scorer.window - 1, None)
+    if len(scorers) == 1:
+        found = scorers[0].assess(frames[0, rows], seconds[0, rows], Scorer.window)
+        return found.scores, is_near(found)
+    stacked = _stacked(tuple(scorers))
+    found = stacked.assess(frames[:, rows].swapaxes(0, 1), seconds[:, rows].T, Scorer.window)
+    return found.scores[0], is_near(found)[0]
+
+
+# A gateway sends the same assets together at every scan.
+_stacked = lru_cache(STACKS_KEPT)(Scorer.stack)

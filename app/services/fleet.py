@@ -7,10 +7,9 @@ import sqlalchemy as sa
 
 from faultwatch.app.db import rows, tables
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.tables import models
 from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError
 from faultwatch.app.schemas import AssetSettings, NewSensor, SensorChange
-from faultwatch.app.services import alarms, instruments, life
+from faultwatch.app.services import alarms, angles, coverage, instruments, life
 from faultwatch.app.services import asset as assets
 from faultwatch.app.services.asset import Asset, Sensor
 from faultwatch.app.services.paging import Paging
@@ -107,12 +106,17 @@ def _change(tx: Tx, asset: Asset, before: Sensor, **values: Any) -> dict[str, An
     tx.conn.execute(row.values(**asdict(after)))
 
     changed = (before.role, before.retired) != (after.role, after.retired)
+    turns = [(sensor.period, angles.suggested_period(sensor)) for sensor in (before, after)]
     if changed and life.can_refit(asset) and asset.state.samples[after.slot]:
         asset.want_model(
             f"{after.name} is now {'retired' if after.retired else after.role}", tx.actor
         )
     elif changed and asset.model is not None and before.retired:
         asset.want_model(f"new sensor {after.name}", tx.actor)
+    elif turns[0] != turns[1] and asset.model is not None and asset.state.samples[after.slot]:
+        asset.want_model(f"the period of {after.name} changed", tx.actor)
+    if changed:
+        _release(tx, asset, after.name)
     if not after.in_use or (before.low, before.high) != (after.low, after.high):
         tracker = asset.state.limits.get(after.name)
         if tracker and tracker.episode and tracker.episode.alarm:
@@ -125,6 +129,17 @@ def _change(tx: Tx, asset: Asset, before: Sensor, **values: Any) -> dict[str, An
             instruments.declare(tx, asset, kind, others, asset.last_time or tx.now)
     assets.save(tx, asset)
     return _views(tx, [asset])[0]["features"][after.slot]
+
+
+def _release(tx: Tx, asset: Asset, name: str) -> None:
+    """A sensor whose role has changed leaves its anomaly, which ends if no other is in it."""
+    tracker = asset.state.anomaly
+    for anomaly in [anomaly for anomaly in tracker.anomalies if name in anomaly.members]:
+        if anomaly.members == [name] and anomaly.alarm:
+            row = alarms.fetch(tx, anomaly.alarm)
+            alarms.excuse(tx, asset, row, f"cleared: the role of {name} changed")
+        else:
+            anomaly.members.remove(name)
 
 
 def _sensor(asset: Asset, name: str) -> Sensor:
@@ -144,17 +159,11 @@ def _lock_or_create(tx: Tx, name: str) -> Asset:
 
 
 def _views(tx: Tx, found: list[Asset]) -> list[dict[str, Any]]:
-    table = tables.assets
-    query = sa.select(table.c.id, models.c.details["slots"], models.c.details["sigma_ratio"])
-    query = query.join(
-        models, (models.c.asset_id == table.c.id) & (models.c.version == table.c.model)
-    )
-    active = tx.conn.execute(query.where(table.c.id.in_([asset.id for asset in found])))
-    ratios = {asset_id: dict(zip(slots, ratio, strict=True)) for asset_id, slots, ratio in active}
-    return [_view(asset, ratios.get(asset.id, {})) for asset in found]
+    learnt = coverage.learnt(tx, found)
+    return [_view(asset, learnt.get(asset.id, {})) for asset in found]
 
 
-def _view(asset: Asset, ratios: dict[int, float | None]) -> dict[str, Any]:
+def _view(asset: Asset, learnt: dict[int, coverage.Learnt]) -> dict[str, Any]:
     plain = (
         "name",
         "readings",
@@ -176,7 +185,7 @@ def _view(asset: Asset, ratios: dict[int, float | None]) -> dict[str, Any]:
             {
                 **{key: getattr(sensor, key) for key in sensor.__slots__},
                 "samples": asset.state.samples[sensor.slot],
-                "sigma_ratio": ratios.get(sensor.slot) if sensor.in_use else None,
+                **coverage.view(asset, sensor, learnt.get(sensor.slot, coverage.Learnt())),
             }
             for sensor in asset.sensors
         ],

@@ -11,6 +11,7 @@ from faultwatch.app.db.rows import Flags, Floats, Rows
 from faultwatch.app.services.asset import Asset
 from faultwatch.app.services.habits import HOLD_INTERVALS, LONGEST_RUN, Habits
 from faultwatch.app.times import EARLIEST, SECOND, Times
+from faultwatch.models.preprocessing.signals import is_multiple
 
 # In multiples of the longest run that the sensor showed when healthy: after this many equal
 # samples the score leaves it out, and after this many it is stuck.
@@ -60,6 +61,7 @@ class Rules:
         self.frozen_after = FROZEN_RUNS * longest
         self.stuck_after = np.maximum(STUCK_RUNS * longest, STUCK_SAMPLES)
         self.low, self.high = by_slot("low"), by_slot("high")
+        self.rounding = by_slot("fine_rounding"), by_slot("coarse_rounding")
 
         when = asset.settings.running_when
         switch = asset.sensor(when.sensor) if when else None
@@ -122,7 +124,10 @@ class Gauges:
 
     def _count_repeats(self, held: Floats, same: Flags, moved: Flags, result: Conditioned) -> None:
         rules = self.rules
-        total = (same & rules.can_freeze).cumsum(axis=0) + (
+        # When most sensors have lost digits, a repeat that the rounding explains is no freeze.
+        fine, coarse = (is_multiple(held, step) for step in rules.rounding)
+        rounded = 2 * fine.sum(axis=1, keepdims=True) > np.isfinite(rules.rounding[0]).sum()
+        total = (same & rules.can_freeze & ~(rounded & coarse)).cumsum(axis=0) + (
             0.0 if self.repeats is None else self.repeats
         )
         repeats = total - np.maximum.accumulate(total * moved)

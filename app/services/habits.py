@@ -12,6 +12,7 @@ import numpy as np
 from faultwatch.app.db.rows import Floats, Rows
 from faultwatch.app.db.summaries import Summaries
 from faultwatch.app.times import SECOND
+from faultwatch.models.preprocessing.signals import rounding_steps
 
 HOLD_INTERVALS = 5
 FEWEST_GAPS = 8
@@ -29,6 +30,10 @@ class Habits:
     longest_run: Floats  # of equal samples; NaN where the sensor cannot be told stuck
     low: Floats  # what is plausible
     high: Floats
+    # Decimal steps that its healthy values were not rounded to: the finest that a gateway might
+    # use, and the finest that would make it repeat itself. NaN where there is none.
+    fine_rounding: Floats
+    coarse_rounding: Floats
 
 
 def measure(stretches: Sequence[Rows], blocks: Summaries) -> Habits:
@@ -38,7 +43,7 @@ def measure(stretches: Sequence[Rows], blocks: Summaries) -> Habits:
     every = Rows.join(stretches)
     stretch = np.repeat(np.arange(len(stretches)), [len(rows) for rows in stretches])
     width = every.values.shape[1]
-    habits = Habits(interval, *np.full((4, width), np.nan))
+    habits = Habits(interval, *np.full((6, width), np.nan))
     for slot in range(width):
         present = ~np.isnan(every.values[:, slot])
         values = every.values[present, slot]
@@ -52,6 +57,11 @@ def measure(stretches: Sequence[Rows], blocks: Summaries) -> Habits:
                 margin = (high - low) / 4
                 habits.longest_run[slot] = longest
                 habits.low[slot], habits.high[slot] = low - margin, high + margin
+                rounding = rounding_steps(values, low / 2 + high / 2, high - low)
+                usual_step = np.median(np.abs(np.diff(np.clip(values, -1e300, 1e300))))
+                habits.fine_rounding[slot] = np.fmin.reduce(rounding)
+                coarse = rounding[rounding >= usual_step]
+                habits.coarse_rounding[slot] = coarse[-1] if len(coarse) else np.nan
     return habits
 
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db.database import Tx
+from faultwatch.app.db.rows import Floats
 from faultwatch.app.db.tables import alarms as table
-from faultwatch.app.services import alarms, versions
+from faultwatch.app.services import alarms, attribution, versions
 from faultwatch.app.services.asset import Asset
-from faultwatch.app.services.episodes import OFF_READINGS, Delays, Episode, Event, Tracker
+from faultwatch.app.services.episodes import OFF_READINGS, Delays, Episode, Event, LimitTracker
 from faultwatch.app.services.gauges import Rules
-from faultwatch.app.services.stream import Stream
+from faultwatch.app.services.stream import Scored, Stream
 from faultwatch.app.times import LATEST
 
 PAGE_CELLS = 50_000
@@ -30,16 +31,22 @@ def true_end(tx: Tx, asset: Asset, alarm: Any) -> int:
     stream = Stream.open(tx, asset, Rules(asset, model.habits), model, int(tail.times[0]))
     # A young model finds much of what follows a little strange. Only what is nearly as strange as
     # the alarm's last readings belongs to it, and nothing that another sensor's alarm has claimed.
-    level = max(float(np.median(last.scores)) / 3, 1) if (last := stream.score(tail)[1]) else 1
+    columns = np.isin(model.names, list(attribution.blamed(alarm.sensors)))
+
+    def severities(scored: Scored) -> Floats:
+        return np.nan_to_num(scored.assessment.severity[:, columns]).max(axis=1, initial=0)
+
+    last = stream.score(tail)[1]
+    level = max(float(np.median(severities(last))) / 3, 1) if last else 1
     later = alarms.find(tx, asset, table.c.kind == "anomaly", table.c.start_time > end)
     others = (row for row in later if _leader(row) != _leader(alarm))
     limit = next((row.start_time - 1 for row in others), LATEST)
-    episode = Episode(alarm.start_time, last=end, calm_since=end, raised=True)
-    tracker = Tracker(episode)
+    episode = Episode(alarm.start_time, end, raised=True)
+    tracker = LimitTracker(episode)
     pages = stored.pages(tx, asset.id, asset.width, end + 1, limit, PAGE_CELLS // asset.width)
     for rows in islice(pages, MOST_PAGES):
         if scored := stream.score(rows)[1]:
-            events = tracker.follow(scored.times, scored.scores / level, Delays())
+            events = tracker.follow(scored.times, severities(scored) > level, Delays())
             if any(event is Event.CLEAR for event, _, _ in events):
                 break
     return episode.last

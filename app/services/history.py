@@ -1,5 +1,6 @@
 """Stored readings: listing them, with estimates for sensors that they predate, and removing them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,16 @@ from faultwatch.app.db import rows as stored
 from faultwatch.app.db import summaries, tables
 from faultwatch.app.db.database import Database, Tx
 from faultwatch.app.db.rows import Floats, Rows
-from faultwatch.app.services import alarms, labels, life, sampling, spans
+from faultwatch.app.services import alarms, labels, life, sampling, spans, versions
 from faultwatch.app.services import asset as assets
 from faultwatch.app.services.asset import Asset
-from faultwatch.app.services.episodes import Tracker
+from faultwatch.app.services.excursions import Tracker
 from faultwatch.app.services.paging import Paging
 from faultwatch.app.services.state import Period
 from faultwatch.app.times import EARLIEST, LATEST, SECOND, format_times
-from faultwatch.models.filling import nearest
+from faultwatch.models.svm.imputation import MOST_DONORS, Donors
 
 PAGE_CELLS = 1_000_000
-NEIGHBOURS = 4_000
 EXPIRED_AT_A_TIME = 20_000
 
 
@@ -61,32 +61,29 @@ def by_name(names: list[str], values: Floats) -> list[dict[str, float]]:
 
 
 def _estimates(tx: Tx, asset: Asset, rows: Rows) -> Floats:
-    """For a sensor that a reading predates, its value in the nearest reading that has it."""
+    """For a sensor that a reading predates, the value that the model in use was trained with."""
     estimates = np.full(rows.values.shape, np.nan)
-    neighbours: dict[int, Rows] = {}  # sensors added together share them
+    model, trained = versions.load(tx, asset, asset.model), {}
+    if model:
+        slots = np.array(model.slots)
+        trained = {slots[d.sensor]: replace(d, inputs=slots[d.inputs]) for d in model.scorer.donors}
     for name, joined in asset.state.joined.items():
         old, sensor = rows.times < joined, asset.sensor(name)
-        if sensor is None or not old.any():
+        if not (sensor and old.any()):
             continue
-        if joined not in neighbours:
-            parts = sampling.sample(tx, asset, [(joined, LATEST)], NEIGHBOURS)
-            found = [stored.read(tx, asset.id, asset.width, *span) for span in parts]
-            neighbours[joined] = Rows.join([Rows.empty(asset.width), *found])
-        donors = neighbours[joined].values
-        donors = donors[~np.isnan(donors[:, sensor.slot])]
-        if len(donors):
-            shared = [s.slot for s in asset.sensors if s.in_use and s.slot != sensor.slot]
-            both = np.clip(np.vstack([rows.values[old], donors])[:, shared], -1e100, 1e100)
-            count = int(old.sum())
-            known = np.ma.masked_invalid(both[:, ~np.isnan(both[:count]).all(axis=0)])
-            spread = known[count:].std(axis=0).filled(0)
-            scaled = (
-                (known - known[count:].mean(axis=0)) / np.where(spread > 0, spread, 1)
-            ).filled(0)
-            estimates[old, sensor.slot] = donors[
-                nearest(scaled[:count], scaled[count:]), sensor.slot
-            ]
+        if donors := trained.get(sensor.slot) or _untrained_donors(tx, asset, sensor.slot, joined):
+            estimates[old, sensor.slot] = donors.estimate(rows.values[old])
     return np.where(np.isnan(rows.values), estimates, np.nan)
+
+
+def _untrained_donors(tx: Tx, asset: Asset, slot: int, joined: int) -> Donors | None:
+    """The same fill, for a sensor that no model has needed it for."""
+    parts = sampling.sample(tx, asset, [(joined, LATEST)], 10 * MOST_DONORS)
+    found = [stored.read(tx, asset.id, asset.width, *span) for span in parts]
+    values = Rows.join([Rows.empty(asset.width), *found]).values
+    values, joins = values[~np.isnan(values[:, slot])], asset.state.joined
+    older = [s.slot for s in asset.sensors if s.in_use and joins.get(s.name, EARLIEST) < joined]
+    return Donors.fit(values, slot, np.array(older)) if len(values) and older else None
 
 
 def delete(tx: Tx, name: str, start: int, end: int) -> int:
@@ -105,7 +102,7 @@ def delete(tx: Tx, name: str, start: int, end: int) -> int:
     )
 
     state = asset.state
-    if state.anomaly.episode and not state.anomaly.episode.raised:
+    if not state.anomaly.anomalies:
         state.anomaly = Tracker()
     for tracker in state.limits.values():
         tracker.latest = asset.last_time
@@ -199,7 +196,7 @@ def _start_afresh(tx: Tx, asset: Asset) -> None:
     for alarm in alarms.find(tx, asset, alarms.ACTIVE):
         alarms.end_standing(tx, asset, alarm, "cleared: the baseline was deleted")
     asset.state.periods = [Period("baseline", readings=asset.readings)]
-    asset.state.anomaly, asset.state.excused = Tracker(), 0
+    asset.state.anomaly = Tracker()
     if not asset.readings:
         asset.state.joined = {}
     asset.model, asset.held, asset.patience = None, False, None

@@ -34,7 +34,7 @@ def create(tx: Tx, new: NewLabel) -> dict[str, Any]:
         end = max(start, asset.last_time or start) if alarm.end_time is None else alarm.end_time
         if alarm.learnt and alarm.end_time is not None and new.kind != "normal":
             end = hindsight.true_end(tx, asset, alarm)
-        teaches = alarm.kind in ("anomaly", "limit")
+        teaches = alarm.kind in ("anomaly", "limit", "unfamiliar")
     if new.kind != "ignore" and not teaches:
         raise InvalidError(
             f"A {alarm.kind} alarm is about an instrument, and says nothing of the machine's "
@@ -82,7 +82,7 @@ def delete(tx: Tx, label_id: int) -> None:
         alarms.update(tx, alarm.id, label_id=tx.conn.scalar(others))
         alarms.record(tx, alarm.id, "label deleted")
     tx.conn.execute(labels.delete().where(labels.c.id == label_id))
-    asset.state.excused = 0
+    asset.state.anomaly.excused.clear()
     if life.can_refit(asset):
         asset.want_model("label deleted", tx.actor)
     assets.save(tx, asset)
@@ -105,17 +105,13 @@ def _range(tx: Tx, asset: Asset, new: NewLabel) -> tuple[int, int]:
 def _apply(tx: Tx, asset: Asset, label_id: int, new: NewLabel, start: int, end: int) -> None:
     """Mark the alarms that the label speaks of, and end those that it calls no fault."""
     table = tables.alarms
-    about = table.c.kind == "anomaly"
-    if new.kind == "ignore":
-        about = sa.true()
-    episode = asset.state.anomaly.episode
-    for alarm in alarms.find(
-        tx, asset, (about & alarms.overlaps(start, end)) | (table.c.id == new.alarm)
-    ):
+    kinds = {"fault": table.c.kind == "anomaly", "normal": alarms.BY_MODEL, "ignore": sa.true()}
+    about = kinds[new.kind] & alarms.overlaps(start, end)
+    for alarm in alarms.find(tx, asset, about if new.alarm is None else table.c.id == new.alarm):
         standing = alarm.end_time is None
         latest = alarm.end_time if not standing else asset.last_time or alarm.start_time
-        if standing and episode and episode.alarm == alarm.id:
-            latest = episode.last
+        if anomaly := asset.state.anomaly.find(alarm.id):
+            latest = anomaly.last
         if not (alarm.id == new.alarm or new.kind == "fault" or start <= latest <= end):
             continue
         if not (new.kind == "normal" and alarm.label in ("fault", "ignore")):
@@ -124,11 +120,8 @@ def _apply(tx: Tx, asset: Asset, label_id: int, new: NewLabel, start: int, end: 
         alarms.record(tx, alarm.id, f"labelled {new.kind}" + (f": {new.name}" if new.name else ""))
         disputed = any(label["kind"] == "fault" for label in find(tx, asset, latest, latest))
         if standing and (new.kind == "ignore" or not (disputed or new.kind == "fault")):
-            if new.kind == "normal" and episode and episode.alarm == alarm.id:
-                # Until the model has learnt it, the same state must not alarm again.
-                asset.state.excused = 1.5 * max(episode.level, episode.score)
-                asset.state.excused_until = asset.wanted
-            alarms.end_standing(tx, asset, alarm, "cleared")
+            end_it = alarms.excuse if new.kind == "normal" else alarms.end_standing
+            end_it(tx, asset, alarm, "cleared")
 
 
 def _message(asset: Asset, overlaps: Any) -> str:

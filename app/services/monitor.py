@@ -63,8 +63,10 @@ class Monitor:
             and not (self.rules.running or self.unlearnt)
         )
         self._muted_until = max((end for _, end in self.muted), default=EARLIEST)
-        # Roughly, in bytes: a model is mostly covariance matrices.
-        self.size = 100_000 + 500 * len(model.slots) ** 2 if model else 10_000 + 500 * asset.width
+        # Roughly, in bytes: a wide model is mostly square matrices.
+        self.size = 10_000 + 500 * asset.width
+        if model:
+            self.size += 20_000 + 3000 * len(model.slots) + 40 * len(model.slots) ** 2
         self._stream: Stream | None = None
         self._pending: Rows | None = None
 
@@ -94,7 +96,7 @@ class Monitor:
     def calm_stream(self, time: int) -> Stream | None:
         """The stream, if a plain reading at this time would need no more than `admit`."""
         state, stream = self.asset.state, self._stream
-        busy = self._pending is not None or state.anomaly.episode or state.silent or state.stuck
+        busy = self._pending is not None or state.anomaly.excursions or state.silent or state.stuck
         fresh = time > state.settled and time > self._muted_until and 0 not in state.samples
         return stream if self._direct and fresh and not busy and stream and stream.is_calm else None
 
@@ -186,7 +188,7 @@ class Monitor:
         state = self.asset.state
         state.settled = int(rows.times[-1])
         if scored:
-            self.asset.score = float(scored.scores[-1])
+            self.asset.score = scored.assessment.scores.item(-1)
             watch.anomalies(scored)
         if state.silent or state.stuck or conditioned.silent or conditioned.stuck:
             watch.instruments(rows, conditioned, watch.heeded(rows.times, conditioned.running))

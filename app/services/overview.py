@@ -56,7 +56,8 @@ def alarm_list(tx: Tx, view: View, wanted: alarms.Filter, search: str, page: int
         "open": alarms.ACTIVE | _UNSEEN,
         "unacknowledged": _UNSEEN & ~_shelved(tx),
         "shelved": _shelved(tx),
-        "unlabelled": _ALARMS.label_id.is_(None) & _ALARMS.kind.in_(["anomaly", "limit"]),
+        "unlabelled": _ALARMS.label_id.is_(None)
+        & _ALARMS.kind.in_(["anomaly", "limit", "unfamiliar"]),
         "all": sa.true(),
     }
     query = wanted.apply(alarms.QUERY).where(shown[view])

@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from faultwatch.app.services.episodes import Tracker
+from faultwatch.app.services.episodes import LimitTracker
+from faultwatch.app.services.excursions import Tracker
 from faultwatch.app.times import EARLIEST, LATEST
 
 
@@ -47,12 +48,11 @@ class State:
     backfilled: int = EARLIEST - 1  # the newest reading that came as history
 
     anomaly: Tracker = field(default_factory=Tracker)
-    limits: dict[str, Tracker] = field(default_factory=dict)  # by sensor
+    limits: dict[str, LimitTracker] = field(default_factory=dict)  # by sensor
     # The slots in the standing `silent` and `stuck` alarms.
     silent: list[int] = field(default_factory=list)
     stuck: list[int] = field(default_factory=list)
-    # Scores up to `excused` raise nothing until retrain number `excused_until` has ended.
-    excused: float = 0.0
+    # What the anomaly tracker has excused stays so until the retrain of this number has ended.
     excused_until: int = 0
 
 

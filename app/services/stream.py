@@ -9,10 +9,11 @@ import numpy as np
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Floats, Rows
 from faultwatch.app.services.asset import Asset
-from faultwatch.app.services.episodes import REVIEW_READINGS
+from faultwatch.app.services.excursions import REVIEW_READINGS
 from faultwatch.app.services.gauges import Conditioned, Gauges, Rules, lead_in
 from faultwatch.app.services.versions import Model
 from faultwatch.app.times import SECOND, Times
+from faultwatch.models.scorer import Assessment
 
 
 @dataclass(slots=True)
@@ -20,7 +21,7 @@ class Scored:
     """The readings of a running machine, with their scores and all that explains them."""
 
     times: Times
-    scores: Floats
+    assessment: Assessment
     model: Model
     frame: Floats  # the model's inputs: earlier readings, then one row for each score
     seconds: Floats
@@ -71,9 +72,9 @@ class Stream:
         scorer = self.model.scorer
         skip = len(frame) - len(times)
         start = max(skip - scorer.window, 0)
-        scores = scorer.score(frame[start:], seconds[start:], skip - start)
-        rows.scores[which], rows.models[which] = scores, self.model.version
-        return conditioned, Scored(times, scores, self.model, frame, seconds)
+        found = scorer.assess(frame[start:], seconds[start:], skip - start)
+        rows.scores[which], rows.models[which] = found.scores, self.model.version
+        return conditioned, Scored(times, found, self.model, frame, seconds)
 
     def clock(self, times: Any) -> Any:
         """The seconds that the model is told, which leave a gap at each restart."""

@@ -41,7 +41,7 @@ def fit(db: Database, asset_id: int) -> Fit:
             data = dataset.gather(tx, asset)
         detector = Detector(asset.settings.false_alarm_rate, random_state=SEED)
         scorer = detector.fit(data.X, data.y, **data.keywords).scorer_
-        usual = _usual_score(scorer, data, asset)
+        _refuse_absurd(scorer, data, asset)
     except ValueError as error:
         result.error = str(error)
         return result
@@ -51,8 +51,7 @@ def fit(db: Database, asset_id: int) -> Fit:
         "habits": data.habits,
         "recipe": data.recipe | {"seed": SEED},
         "readings": len(data.X),
-        "usual": usual,
-        **{name: getattr(scorer, name) for name in ("mu", "faults", "samples", "sigma_ratio")},
+        **versions.facts(scorer),
     }
     return result
 
@@ -74,7 +73,7 @@ def publish(tx: Tx, asset: Asset, result: Fit) -> None:
     # A first model looks back for alarms, so it must not be one that a pinned baseline has overtaken.
     overtaken = asset.model is None and asset.training and periods[0].kind == "pinned"
     if asset.trained >= asset.state.excused_until:
-        asset.state.excused = 0
+        asset.state.anomaly.excused.clear()
     if result.error is None and not overtaken:
         first = asset.model is None
         version = _store(tx, asset, result)
@@ -97,8 +96,8 @@ def train_now(db: Database, name: str) -> None:
             publish(tx, assets.load(tx, name, lock=True), result)
 
 
-def _usual_score(scorer: Any, data: dataset.Dataset, asset: Asset) -> float | None:
-    """The median score of its own baseline, if long enough to go by. Raises ValueError if the model is absurd."""
+def _refuse_absurd(scorer: Any, data: dataset.Dataset, asset: Asset) -> None:
+    """Raises ValueError for a model that flags most of its own baseline."""
     # The newest task's rows: a model is meant to forget how the machine was before maintenance.
     tasks = data.keywords.get("tasks", np.zeros(len(data.y)))
     start = max(int(np.argmax(tasks == tasks[-1])), len(data.y) - 4000)
@@ -111,7 +110,6 @@ def _usual_score(scorer: Any, data: dataset.Dataset, asset: Asset) -> float | No
         raise ValueError(
             f"The new model flagged {flagged:.0%} of its own baseline, and was discarded."
         )
-    return float(np.median(scores[own])) if own.sum() >= life.LEARNING_READINGS else None
 
 
 def _store(tx: Tx, asset: Asset, result: Fit) -> int:

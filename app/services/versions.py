@@ -23,9 +23,9 @@ class Model:
     version: int
     scorer: Scorer
     slots: list[int]  # the sensor behind each of the scorer's columns
+    names: list[str]
     columns: Any  # the same, as the quickest index
     habits: Habits
-    usual: float | None  # the median score of its baseline
 
 
 def load(tx: Tx, asset: Asset, version: int | None) -> Model | None:
@@ -37,9 +37,14 @@ def load(tx: Tx, asset: Asset, version: int | None) -> Model | None:
     slots = details["slots"]
     columns = slice(len(slots)) if slots == list(range(len(slots))) else np.array(slots)
     interval = float(habits.pop("interval"))
-    return Model(
-        version, Scorer.loads(data), slots, columns, Habits(interval, **habits), details["usual"]
-    )
+    names = [asset.sensors[slot].name for slot in slots]
+    return Model(version, Scorer.loads(data), slots, names, columns, Habits(interval, **habits))
+
+
+def facts(scorer: Scorer) -> dict[str, Any]:
+    """What is stored beside a model, so that it need not be loaded to be described."""
+    names = "mu", "faults", "samples", "sigma_ratio", "sensitivity", "counters"
+    return {name: getattr(scorer, name) for name in names} | {"periods": scorer.signals.period}
 
 
 def newest(tx: Tx, asset: Asset) -> int | None:
@@ -68,7 +73,7 @@ def activate(tx: Tx, name: str, version: int) -> dict[str, Any]:
     asset = assets.load(tx, name, lock=True)
     asset.model, asset.held = version, True
     view = describe(tx, asset, version)
-    asset.state.excused = 0
+    asset.state.anomaly.excused.clear()
     assets.save(tx, asset)
     event = {"created": tx.now, "author": tx.actor}
     details = tx.conn.scalar(sa.select(models.c.details).where(_is(asset, version)))

@@ -1,6 +1,5 @@
 """Driving an asset's alarms from its scored readings."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +8,13 @@ import numpy as np
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Flags, Floats, Rows
 from faultwatch.app.db.tables import alarms as table
-from faultwatch.app.services import alarms, anomalies, instruments, life
+from faultwatch.app.services import alarms, attribution, instruments, life
 from faultwatch.app.services.asset import Asset, Sensor
-from faultwatch.app.services.episodes import GROSS, OFF_READINGS, Delays, Episode, Event, Tracker
+from faultwatch.app.services.episodes import OFF_READINGS, Delays, Event, LimitTracker
+from faultwatch.app.services.excursions import Anomaly, is_near
 from faultwatch.app.services.gauges import Conditioned
 from faultwatch.app.services.stream import Scored
 from faultwatch.app.times import SECOND, Times
-
-Opening = Callable[[int, Episode], dict[str, Any]]
 
 
 @dataclass(slots=True)
@@ -37,27 +35,53 @@ class Watch:
 
     def anomalies(self, scored: Scored, late: Times | None = None) -> None:
         """`late`: these readings are old, and only those at the given times are news."""
-        state = self.asset.state
-        tracker = state.anomaly if late is None else Tracker()
-        scores = scored.scores
-        if tracker.episode is None and (scores[0] if len(scores) == 1 else scores.max()) <= 1:
+        tracker = self.asset.state.anomaly
+        if not (tracker.excursions or is_near(scored.assessment).any()):
             return
-        if state.excused:
-            scores = np.where(scores <= state.excused, 0.0, scores)
-        # A reading with every sensor missing says nothing, either way.
-        informative = np.asarray(~np.isnan(scored.frame[-len(scores) :]).all(axis=1))
-        rows = np.arange(len(scores))[self.heeded(scored.times, informative)]
+        if late is not None:
+            tracker = tracker.for_old_readings()
+        standing = {anomaly.alarm for anomaly in tracker.anomalies}
+        heeded = self.heeded(scored.times, None)
+        rows = np.arange(len(scored.times)) if heeded is None else np.flatnonzero(heeded)
+        openings: dict[int, dict[str, Any]] = {}
 
-        def opening(row: int, episode: Episode) -> dict[str, Any]:
-            return anomalies.opening(self.asset, scored, int(rows[row]), episode)
+        def record(anomaly: Anomaly) -> None:
+            found = attribution.findings(anomaly)
+            if late is not None:
+                self._file_late(anomaly.kind, openings[id(anomaly)] | found, anomaly.last, late)
+            elif anomaly.alarm:
+                alarms.update(self.tx, anomaly.alarm, **found)
 
-        def review(row: int, episode: Episode) -> None:
-            anomalies.review(self.tx, self.asset, scored, int(rows[row]), episode, self.quiet)
+        for event, row, anomaly in tracker.follow(attribution.evidence(scored), rows, self._delays):
+            time = scored.times.item(row)
+            if event is Event.CLEAR:
+                record(anomaly)
+                if anomaly.alarm:
+                    alarms.clear(self.tx, anomaly.alarm, anomaly.last, time)
+                continue
+            attribution.review(tracker, anomaly, scored, row)
+            if event is Event.RAISE:
+                period = life.learning_period(self.asset)
+                openings[id(anomaly)] = values = {
+                    "start_time": anomaly.start,
+                    "raised_time": time,
+                    "model": scored.model.version,
+                    "provisional": period is not None and time >= period.start,
+                    **attribution.findings(anomaly),
+                }
+                if anomaly.resumes and alarms.resume(self.tx, anomaly.resumes):
+                    anomaly.alarm = anomaly.resumes
+                elif late is None:
+                    anomaly.alarm = self._raise(anomaly.kind, values)
+            elif event is Event.WORSE and anomaly.alarm:
+                record(anomaly)
+                alarms.escalate(self.tx, anomaly.alarm, "got clearly worse", self.quiet)
 
-        # While learning, scores are expected to stray from the baseline's.
-        usual = None if life.learning_period(self.asset) else scored.model.usual
-        times, scores = scored.times[rows], scores[rows]
-        self._follow("anomaly", tracker, times, scores, late, opening, review, usual)
+        for anomaly in tracker.anomalies:
+            record(anomaly)
+            goes_on = anomaly.alarm in standing and anomaly.score > 1 and not anomaly.resumes
+            if anomaly.alarm and goes_on and not self.quiet:
+                alarms.go_live(self.tx, anomaly.alarm)
 
     def limits(self, sensor: Sensor, rows: Rows, heeded: Flags | None) -> None:
         """Values are checked as they arrive, with no model and no wait for the rest of the reading."""
@@ -66,10 +90,10 @@ class Watch:
         times, values = rows.times[keep], values[keep]
         if not len(times):
             return
-        tracker = self.asset.state.limits.setdefault(sensor.name, Tracker())
+        tracker = self.asset.state.limits.setdefault(sensor.name, LimitTracker())
         old = 0 if tracker.latest is None else int(times.searchsorted(tracker.latest, "right"))
         if old:
-            self._limit(sensor, Tracker(), times[:old], values[:old], times[:old])
+            self._limit(sensor, LimitTracker(), times[:old], values[:old], times[:old])
         if old < len(times):
             self._limit(sensor, tracker, times[old:], values[old:], None)
             tracker.latest = int(times[-1])
@@ -94,84 +118,58 @@ class Watch:
             )
 
     def _limit(
-        self, sensor: Sensor, tracker: Tracker, times: Times, values: Floats, late: Times | None
+        self,
+        sensor: Sensor,
+        tracker: LimitTracker,
+        times: Times,
+        values: Floats,
+        late: Times | None,
     ) -> None:
         bounds = np.clip(values, sensor.low, sensor.high)
         if tracker.episode is None and (bounds == values).all():
             return
-
-        def opening(row: int, _: Episode) -> dict[str, Any]:
-            observed, limit = float(values[row]), float(bounds[row])
-            return {
-                "sensors": [
-                    {"name": sensor.name, "share": 1.0, "observed": observed, "expected": limit}
-                ]
-            }
-
-        # A limit needs no on-delay unless one is set.
-        beyond = GROSS if self.asset.settings.on_delay is None else 2.0
-        self._follow("limit", tracker, times, beyond * (bounds != values), late, opening, None)
-
-    def _follow(
-        self,
-        kind: str,
-        tracker: Tracker,
-        times: Times,
-        scores: Floats,
-        late: Times | None,
-        opening: Opening,
-        review: Callable[[int, Episode], None] | None,
-        usual: float | None = None,
-    ) -> None:
-        settings = self.asset.settings
-        on, off = (
-            d if d is None else int(d * SECOND) for d in (settings.on_delay, settings.off_delay)
-        )
-        values: dict[str, Any] = {}
-
-        def findings(episode: Episode) -> dict[str, Any]:
-            return anomalies.findings(episode) if kind == "anomaly" else {}
-
         standing = tracker.episode.alarm if tracker.episode else None
-        delays = Delays(on, off, self.interval, usual) if kind == "anomaly" else Delays(on, off)
-        for event, row, episode in tracker.follow(times, scores, delays):
+        opening: dict[str, Any] = {}
+        for event, row, episode in tracker.follow(times, bounds != values, self._delays):
             if event is Event.RAISE:
-                values = opening(row, episode)
-                values |= {"start_time": episode.start, "raised_time": int(times[row])}
+                seen = {"observed": values.item(row), "expected": bounds.item(row)}
+                opening = {"start_time": episode.start, "raised_time": times.item(row)}
+                opening["sensors"] = [{"name": sensor.name, "share": 1.0, **seen}]
                 if late is None:
-                    episode.alarm = alarms.raise_alarm(
-                        self.tx, self.asset, kind, quiet=self.quiet, **values
-                    )
-            elif event is Event.REVIEW:
-                if review:
-                    review(row, episode)
+                    episode.alarm = self._raise("limit", opening)
             elif late is not None:
-                self._file_late(kind, episode, values | findings(episode), late)
+                self._file_late("limit", opening, episode.last, late)
             elif episode.alarm:
-                alarms.update(self.tx, episode.alarm, kind=kind, **findings(episode))
-                alarms.clear(self.tx, episode.alarm, episode.last, int(times[row]))
+                alarms.clear(self.tx, episode.alarm, episode.last, times.item(row))
 
         if (last := tracker.episode) and last.raised:
             if late is not None:
-                self._file_late(kind, last, values | findings(last), late)
-            elif last.alarm:
-                alarms.update(self.tx, last.alarm, kind=kind, **findings(last))
-                if last.alarm == standing and not self.quiet and not last.calm:
-                    alarms.go_live(self.tx, last.alarm)
+                self._file_late("limit", opening, last.last, late)
+            elif last.alarm and last.alarm == standing and not self.quiet and not last.calm:
+                alarms.go_live(self.tx, last.alarm)
 
-    def _file_late(self, kind: str, episode: Episode, values: dict[str, Any], news: Times) -> None:
+    @property
+    def _delays(self) -> Delays:
+        chosen = self.asset.settings.on_delay, self.asset.settings.off_delay
+        on, off = (delay if delay is None else int(delay * SECOND) for delay in chosen)
+        return Delays(on, off, self.interval)
+
+    def _raise(self, kind: str, values: dict[str, Any]) -> int:
+        return alarms.raise_alarm(self.tx, self.asset, kind, quiet=self.quiet, **values)
+
+    def _file_late(self, kind: str, values: dict[str, Any], end: int, news: Times) -> None:
         """An episode among old readings is an alarm that has cleared, or part of one that we have."""
-        if not ((news >= episode.start) & (news <= episode.last)).any():
+        start = values["start_time"]
+        if not ((news >= start) & (news <= end)).any():
             return
         margin = int(OFF_READINGS * self.interval)
-        near = alarms.overlaps(episode.start - margin, episode.last + margin)
+        near = alarms.overlaps(start - margin, end + margin)
         for known in alarms.find(self.tx, self.asset, table.c.kind == kind, near):
-            if kind == "anomaly" or known.sensors[0]["name"] == values["sensors"][0]["name"]:
-                wider = {"start_time": min(known.start_time, episode.start)}
+            if attribution.blamed(known.sensors) & attribution.blamed(values["sensors"]):
+                wider = {"start_time": min(known.start_time, start)}
                 if known.end_time is not None:
-                    wider["end_time"] = max(known.end_time, episode.last)
+                    wider["end_time"] = max(known.end_time, end)
                 if kind == "anomaly":
-                    wider["peak_score"] = max(known.peak_score, episode.peak)
+                    wider["peak_score"] = max(known.peak_score, values["peak_score"])
                 return alarms.update(self.tx, known.id, **wider)
-        values |= {"end_time": episode.last, "cleared_time": episode.last + 1, "quiet": self.quiet}
-        alarms.raise_alarm(self.tx, self.asset, kind, **values)
+        self._raise(kind, values | {"end_time": end, "cleared_time": end + 1})

@@ -15,6 +15,11 @@ def flagged(scorer, X, skip=0):
     return (scorer.score(X, skip=skip) > 1).mean()
 
 
+def severe(scorer, X):
+    """The share of rows that would keep an alarm going."""
+    return (np.nan_to_num(scorer.assess(X).severity)[:, ~scorer.context].max(axis=1) > 1).mean()
+
+
 def shifted(X, sensor, size, rows=slice(None)):
     X = X.copy()
     X[rows, sensor] += size

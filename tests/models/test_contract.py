@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from faultwatch.models import Detector, GRKnegOneClassSVM, MultiTaskOneClassSVM, kernels
+from faultwatch.models import Detector, GRKnegOneClassSVM, MultiTaskOneClassSVM
+from faultwatch.models.svm import kernels
 
 
 def cannot_apply(estimator):

@@ -6,11 +6,11 @@ from scipy.spatial.distance import cdist
 from sklearn.svm import OneClassSVM
 
 from benchmarks.plants import multitask_rows
-from faultwatch.models import GRKnegOneClassSVM, MultiTaskOneClassSVM, multitask, sigma
-from faultwatch.models.filling import fill_nearest
-from faultwatch.models.grkneg import ReferenceKernel
-from faultwatch.models.svm import solve
-from faultwatch.models.views import expansion, log_kernel_sum
+from faultwatch.models import GRKnegOneClassSVM, MultiTaskOneClassSVM, sigma
+from faultwatch.models.svm import multitask
+from faultwatch.models.svm.grkneg import ReferenceKernel
+from faultwatch.models.svm.imputation import fill_nearest
+from faultwatch.models.svm.solver import solve
 
 
 def rbf(A, B, width):
@@ -118,7 +118,7 @@ def test_a_new_sensor_follows_equation_7():
 @pytest.mark.parametrize("mu", [0.0, 0.3, 1.0])
 def test_sensors_added_at_different_times_keep_the_kernel_positive(mu, monkeypatch):
     grams = []
-    monkeypatch.setattr(multitask, "solve", lambda K, nu: grams.append(K) or solve(K, nu))
+    monkeypatch.setattr(multitask, "solve", lambda K, *rest: grams.append(K) or solve(K, *rest))
     X = np.random.default_rng(0).normal(size=(150, 4))
     X[:80, 2] = X[:140, 3] = np.nan
     model = MultiTaskOneClassSVM(mu=mu).fit(X)
@@ -141,13 +141,7 @@ def test_filling_leaves_known_values_alone():
     assert np.isnan(X[0, 1])
 
 
-def test_the_log_kernel_sum_is_exact_and_keeps_falling_where_the_sum_underflows():
-    random = np.random.default_rng(0)
-    vectors, alpha = random.normal(size=(20, 3)), random.dirichlet(np.ones(20))
-    table, near = expansion(vectors, alpha, 1.5), 3 * random.normal(size=(50, 3))
-    np.testing.assert_allclose(
-        log_kernel_sum(table, near.T), np.log(rbf(near, vectors, 1.5) @ alpha)
-    )
-    far = log_kernel_sum(table, np.outer(np.ones(3), [1e2, 1e4, 1e12]))
-    assert np.isfinite(far).all()
-    assert (np.diff(far) < 0).all()
+@pytest.mark.parametrize("estimator", [GRKnegOneClassSVM, MultiTaskOneClassSVM])
+def test_a_tiny_nu_flags_almost_no_training_row(estimator):
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    assert (estimator(nu=1e-6).fit(X).predict(X) < 0).mean() < 0.02

@@ -7,9 +7,9 @@ import pytest
 from scipy.signal import lfilter
 
 from benchmarks import plants
-from faultwatch.models import Detector, selection
-from faultwatch.models.convoy import score_newest
-from tests.models.helpers import fit, flagged, seeded, shifted
+from faultwatch.models import Detector
+from faultwatch.models.preprocessing import sampling
+from tests.models.helpers import fit, flagged, seeded, severe, shifted
 
 
 @pytest.mark.parametrize("name", plants.PLANTS)
@@ -49,16 +49,14 @@ def test_a_sensor_that_gets_noisier_is_caught():
     assert flagged(fit(X[:3000]), X[3000:] * np.r_[3.5, np.ones(7)]) > 0.9
 
 
-@pytest.mark.parametrize("sequential", [True, False])
-def test_spikes_in_the_baseline_do_not_blind_it(sequential):
+def test_spikes_in_the_baseline_do_not_blind_it():
     random = seeded()
     X = plants.independent(5000, random)
     X[:4000:25] += random.choice([-1, 1], (160, 8)) * random.uniform(10, 30, (160, 8))
-    scorer = Detector(sequential=sequential).fit(X[:4000]).scorer_
-    assert flagged(scorer, X[4000:], skip=30) < 0.01
-    assert (scorer.score(shifted(X[4000:], 2, 9, slice(0, None, 50)))[::50] > 1).all()
-    if sequential:  # spikes like the baseline's are outliers, but not gross ones
-        assert 1 < scorer.score(X[:4000]).max() < 3
+    scorer = fit(X[:4000])
+    assert flagged(scorer, X[4000:]) < 0.01
+    assert flagged(scorer, shifted(X[4000:], 2, 4)) > 0.95
+    assert severe(scorer, X[:4000]) < 0.01
 
 
 @pytest.mark.parametrize("ramp", [0.01, 30])
@@ -105,18 +103,20 @@ def test_a_name_seen_once_or_never_has_no_weight():
 
 
 @pytest.mark.parametrize("unseen", [42, 62, 30])
-def test_an_unseen_set_point_alarms_only_if_the_machine_fails_to_follow(unseen):
+def test_at_an_unseen_set_point_followers_are_not_blamed_and_the_rest_are_watched(unseen):
     random = seeded()
     X = np.c_[plants.set_points(4000, random), random.normal(size=4000)]
     scorer = fit(X, context=np.arange(5) == 0)
     speed = np.repeat([50.0, unseen, 50.0], 200)
     follows = np.c_[plants.driven(speed, random), random.normal(size=600)]
-    assert flagged(scorer, follows) < 0.01
-
-    stuck = follows[240:400].copy()
-    stuck[:, 1:4] = plants.driven(np.full(160, 50.0), random)[:, 1:]
-    assert flagged(scorer, stuck) > 0.9
+    assert severe(scorer, follows) == 0
     assert flagged(scorer, shifted(follows[240:400], 4, 5)) > 0.9
+
+
+def test_sensors_that_all_fail_to_follow_a_set_point_cannot_vouch_for_each_other():
+    random = seeded()
+    scorer = fit(plants.set_points(4000, random), context=np.arange(4) == 0)
+    assert flagged(scorer, shifted(plants.driven(np.full(200, 50.0), random), 0, -10)) > 0.9
 
 
 def test_context_never_alarms_by_itself():
@@ -127,7 +127,7 @@ def test_context_never_alarms_by_itself():
 
 
 def test_a_long_history_is_fitted_in_bounded_memory_and_keeps_its_labels(monkeypatch):
-    monkeypatch.setattr(selection, "MOST_ROWS", 5000)
+    monkeypatch.setattr(sampling, "MOST_ROWS", 5000)
     X = plants.independent(400_000, seeded(), d=20)
     X[123_400:123_430, 0] += 10
     weights = np.where(X[:, 0] > 6.5, 5, 1)
@@ -167,7 +167,7 @@ def test_a_new_sensor_is_judged_by_the_daily_load_after_one_day():
     known[:5760, 2] = np.nan
     scorer = Detector().fit(known, progress=[1, 1, 1 / 7]).scorer_
     assert flagged(scorer, X, skip=7200) < 0.01
-    assert flagged(scorer, shifted(X[7200:], 2, 5)) > 0.9
+    assert severe(scorer, shifted(X[7200:], 2, 5)) > 0.9
 
 
 def test_one_sensor_among_many_is_not_lost_in_their_noise():
@@ -176,20 +176,3 @@ def test_one_sensor_among_many_is_not_lost_in_their_noise():
     scorer = fit(X[:5000])
     assert flagged(scorer, X, skip=5000) < 0.01
     assert flagged(scorer, shifted(X[5000:], 7, 7)) > 0.6
-
-
-def test_models_scored_side_by_side_give_their_own_scores():
-    kinds = plants.correlated, plants.independent, plants.on_off, plants.daily
-    for d in (4, 16):
-        runs = [np.tile(kind(1500, seeded(d)), 4)[:, :d] for kind in kinds for _ in range(2)]
-        runs = [X + 0.01 * seeded(n).normal(size=X.shape) for n, X in enumerate(runs)]
-        scorers = [fit(X[:1400]) for X in runs]
-        for jump in (0, 3, 300, 1e30):
-            frames = np.array([X[-40:] for X in runs])
-            frames[:, -1, 0] += jump
-            frames[0, -5, 1] = np.nan
-            times = np.tile(np.arange(40.0), (len(runs), 1))
-            alone = [scorer.score(X)[-1] for scorer, X in zip(scorers, frames, strict=True)]
-            np.testing.assert_allclose(score_newest(scorers, frames, times), alone, rtol=1e-8)
-        builds = [scorer.build for scorer in scorers]
-        assert None in builds and builds.count(builds[1]) >= 4

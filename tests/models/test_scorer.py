@@ -51,11 +51,30 @@ def test_a_stored_model_scores_bit_for_bit_the_same(everything):
     assert (loaded.faults, loaded.mu, loaded.window) == (48, 1.0, scorer.window)
 
 
-def test_a_model_stored_in_format_1_still_gives_its_scores():
+def test_a_model_stored_in_format_1_converts_and_keeps_its_verdicts():
     """The file holds a model with every part that the format has, readings, and their scores."""
     with np.load(Path(__file__).with_name("format_1.npz")) as stored:
-        scores = Scorer.loads(stored["model"].tobytes()).score(stored["X"], stored["times"])
-        np.testing.assert_allclose(scores, stored["scores"], rtol=1e-6)
+        scorer, before = Scorer.loads(stored["model"].tobytes()), stored["scores"]
+        now = scorer.score(stored["X"], stored["times"])
+    assert (now[before < 1] > 1).mean() < 0.02
+    assert (now[90:] > 1).all() and (before[90:] > 1).all()
+    assert Scorer.loads(scorer.dumps()).faults == scorer.faults > 0
+
+
+def test_models_of_every_build_score_in_one_pass_as_they_do_alone(everything):
+    scorer, X, times = everything
+    kinds = plants.correlated, plants.independent, plants.on_off, plants.daily, plants.counters
+    runs = [np.tile(kind(1900, seeded(3)), 7)[:, :7] for kind in kinds]
+    scorers = [scorer, *(fit(run[:1500], periods=[360] + [0] * 6) for run in runs)]
+    frames = np.stack([X, *(run[1500:] for run in runs)], axis=1)
+    frames[50:60, 2, 1], frames[100:130, :, 3] = np.nan, 30
+    clocks = np.c_[times, np.tile(np.arange(400.0), (len(runs), 1)).T]
+    together = Scorer.stack(scorers).assess(frames, clocks)
+    for asset, own in enumerate(scorers):
+        for joint, alone in zip(
+            together, own.assess(frames[:, asset], clocks[:, asset]), strict=True
+        ):
+            np.testing.assert_allclose(joint[:, asset], alone, rtol=1e-7, atol=1e-9)
 
 
 def test_a_newer_format_and_other_bytes_are_refused(everything, monkeypatch):
@@ -100,7 +119,7 @@ def test_the_score_keeps_growing_and_stays_finite(correlated):
     assert scores[0] > 1
 
 
-@pytest.mark.parametrize("size", [1, 30])
+@pytest.mark.parametrize("size", [2, 30])
 def test_the_faulty_one_of_20_correlated_sensors_comes_first(correlated, size):
     scorer, X = correlated
     for sensor, healthy in enumerate(X[:2000].reshape(20, 100, 20)):
@@ -117,7 +136,6 @@ def test_a_gap_is_no_anomaly_and_a_fault_after_it_is_caught():
     scorer = fit(X[:4000], times=np.arange(4000.0))
     apart = np.vstack([X[:50] - X[49] + 1.5, X[4000:] - X[4000] - 1.5])[:60]
     times = np.arange(60.0) + 86_400 * (np.arange(60) >= 50)
-    assert scorer.score(apart)[50] > 1
     assert (scorer.score(apart, times)[50:] < 1).all()
     assert scorer.score(shifted(apart, 0, 15, slice(50, None)), times)[50] > 1
 

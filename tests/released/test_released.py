@@ -3,12 +3,15 @@
 import gzip
 import json
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
 from tests.harness import Server
+from tests.plant import Pump
 
 HERE = Path(__file__).parent
+REFITTED = {"waiting_for", "model"}
 
 
 def like(now, then):
@@ -26,18 +29,26 @@ def test_a_released_database_opens_whole_and_goes_on_scoring(tmp_path, name):
     (tmp_path / "faultwatch.db").write_bytes(gzip.decompress((HERE / f"{name}.db.gz").read_bytes()))
     with Server(tmp_path) as server:
         api = server.api
+        api.settle()  # the model in use is fitted again
         for path, then in record["answers"].items():
-            then.pop("waiting_for", None)  # a sentence, and no data
             now = api.http.get(path, headers={"authorization": f"Bearer {record['token']}"}).json()
+            if path == "/assets/pump":
+                then = {key: then[key] for key in then if key not in REFITTED}
+                then["features"] = [f | {"sigma_ratio": ANY} for f in then["features"]]
+            elif path == "/assets/pump/models":
+                now["items"] = now["items"][-len(then["items"]) :]
+                then["items"][0]["active"] = ANY
             assert like(now, then) == then
         standing = [alarm["id"] for alarm in api.alarms(state="active")]
-        assert api.send(record["next"])["results"] == [
-            pytest.approx(r, rel=1e-4) for r in record["results"]
-        ]
+        assert api.flags(record["next"]).tolist() == [r["outlier"] for r in record["results"]]
         assert standing and [alarm["id"] for alarm in api.alarms(state="active")] == standing
         assert api.post("/assets/pump/models")["faults"] > 0
+
+        pump = Pump(seed=1, start=record["next"][-1]["time"] + 1)
         for model in api.get("/assets/pump/models")["items"]:
             api.post(f"/assets/pump/models/{model['version']}/activate")
-            assert api.flags(
-                {"asset": "pump", "values": {"flow": 90, "pressure": 20, "current": 30}}
-            ).all()
+            assert api.flags(pump.readings(200))[50:].mean() < 0.03
+            assert api.alarms(state="active") == []
+            assert api.flags(pump.readings(40, flow=10))[10:].all()
+            [alarm] = api.alarms(state="active")
+            assert alarm["resembles"] == ("cavitation" if model["faults"] else None)

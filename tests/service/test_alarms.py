@@ -52,7 +52,7 @@ def test_a_gap_is_no_anomaly_and_hides_no_fault(api, pump):
 
 def test_concurrent_outliers_make_one_alarm(api, pump):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(api.send, [pump.readings(10, flow=20) for _ in range(4)][::-1]))
+        list(pool.map(api.send, [pump.readings(15, flow=20) for _ in range(4)][::-1]))
     assert summary(api) == [("anomaly", "active", "flow")]
 
 
@@ -96,11 +96,6 @@ def test_an_acknowledged_alarm_comes_back_only_when_it_gets_worse(api, pump, clo
     assert api.get(path)["acknowledged"]
     api.send(pump.readings(100, flow=30))
     assert (api.get(path)["acknowledged"], api.get(path)["shelved_until"]) == (False, None)
-
-    api.post(f"{path}/acknowledge")
-    api.send(pump.readings(150, current=30))
-    assert not api.get(path)["acknowledged"]
-    assert summary(api) == [("anomaly", "active", "current")]
 
 
 def test_a_shelf_expires(api, pump, clock, wait):

@@ -138,8 +138,9 @@ def test_the_end_of_maintenance_raises_no_alarm(api, pump):
 
 
 def test_a_fault_that_hovers_about_the_threshold_is_one_alarm(api, pump):
+    step = api.asset()["features"][0]["sensitivity"]
     for _ in range(4):
-        api.send(pump.readings(60, flow=2.2) + pump.readings(150, flow=1.1))
+        api.send(pump.readings(60, flow=1.2 * step) + pump.readings(150, flow=0.75 * step))
     assert [alarm["state"] for alarm in api.alarms()] == ["active"]
     api.send(pump.readings(200))
     assert [alarm["state"] for alarm in api.alarms()] == ["cleared"]

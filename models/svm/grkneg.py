@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from faultwatch.models.kernels import Array, gaussian
-from faultwatch.models.svm import OneClassEstimator, solve
+from faultwatch.models.arrays import Array
+from faultwatch.models.svm.kernels import gaussian
+from faultwatch.models.svm.solver import OneClassEstimator, solve
 
 ZERO_EIGENVALUE = 1e-6
 

@@ -1,11 +1,9 @@
 """The Gaussian kernel, and the width σ(n) that it gives to a new sensor."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Array = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-Index = NDArray[np.intp]
+from faultwatch.models.arrays import Array
 
 SETTLED = 400
 """The number of samples at which a new sensor counts like any other."""

@@ -8,13 +8,13 @@ average collapses to one weight for each reference and width.
 import numpy as np
 from scipy.special import ndtr
 
-from faultwatch.models.grkneg import ReferenceKernel, draw_references, mean_squared_distance
-from faultwatch.models.kernels import Array, Mask, gaussian
-from faultwatch.models.metric import Metric
-from faultwatch.models.novelty import thin
-from faultwatch.models.svm import solve
-from faultwatch.models.thresholds import FOLDS, folds
-from faultwatch.models.views import Fault, View
+from faultwatch.models.arrays import Array, Mask, spread_evenly
+from faultwatch.models.faults.model import Faults
+from faultwatch.models.novelty.checks import LEAP
+from faultwatch.models.novelty.thresholds import FOLDS, folds
+from faultwatch.models.svm.grkneg import ReferenceKernel, draw_references, mean_squared_distance
+from faultwatch.models.svm.kernels import gaussian
+from faultwatch.models.svm.solver import solve
 
 MOST_ROWS = 200
 WIDTHS = (0.1, 0.3, 1.0, 3.0)
@@ -27,35 +27,33 @@ NU = 0.25
 
 
 def fit_balanced(
-    view: View, healthy: Array, faulty: Array, sequential: bool, random: np.random.Generator
-) -> Fault | None:
-    """One model of all the faults, whose threshold gives the best geometric mean of hit rates."""
-    known = (np.isfinite(faulty[:, view.inputs]).mean(axis=0) >= 0.5) & (view.metric.weights > 0)
-    if not known.any():
-        return None
-    inputs, whole = view.inputs[known], view.metric.subset(known)
+    healthy: Array, faulty: Array, known: Mask, sequential: bool, random: np.random.RandomState
+) -> Faults:
+    """One model of all the faults, whose threshold gives the best geometric mean of hit rates.
+
+    The arguments are those of `fit_fault`. It looks at the signals of single readings.
+    """
+    sensors = np.flatnonzero(known)
     good, bad = (
-        whole.complete(rows[thin(rows, MOST_ROWS, random)][:, inputs] - whole.mean)
-        for rows in (healthy, faulty)
+        rows[spread_evenly(len(rows), MOST_ROWS), LEAP][:, sensors] for rows in (healthy, faulty)
     )
     # Standardise on both classes, and stretch the sensors in which the faults stand apart.
-    variances = np.vstack([good, bad]).var(axis=0) + 1e-6
+    variances = np.vstack([good, bad]).var(axis=0) + 1e-7
     apart = np.abs(bad.mean(axis=0) - good.mean(axis=0)) / np.sqrt(variances)
     relevance = np.sqrt(3 / len(bad)) + np.minimum(apart, 2)
-    metric = Metric(whole.mean, np.diag(variances / relevance), whole.weights)
-    good, bad = good @ metric.matrix, bad @ metric.matrix
+    mean, whitening = good.mean(axis=0), np.diag(np.sqrt(relevance / variances))
+    good, bad = (good - mean) @ whitening, (bad - mean) @ whitening
     rows = np.vstack([good, bad])
     is_fault = np.arange(len(rows)) >= len(good)
     fold = np.r_[folds(len(good), sequential), folds(len(bad), sequential)]
     widths = np.sqrt(np.array(WIDTHS) * max(mean_squared_distance(good), 0.01))
-    state = np.random.RandomState(random.integers(2**32))
 
     fits = []
     for number in range(FOLDS):
         kept = fold != number
         if not kept[is_fault].any():  # a single fault cannot be held out
             kept |= is_fault
-        drawn = draw_references(rows[kept & ~is_fault][:64], rows[kept & is_fault], 7, state)
+        drawn = draw_references(rows[kept & ~is_fault][:64], rows[kept & is_fault], 7, random)
         points = np.vstack([rows, drawn[np.count_nonzero(kept & is_fault) :]])
         models = [_models(points, kept, is_fault, width) for width in widths]
         fits.append((points, np.array([m[0] for m in models]), np.array([m[1] for m in models])))
@@ -77,9 +75,15 @@ def fit_balanced(
     weights = np.hstack([sum(w[:, :n] for w in collapsed), *(w[:, n:] for w in collapsed)])
     bias = float(np.mean([(say * biases).sum() for _, _, biases in fits]))
     bias = 1 + (bias - threshold) / unit
-    return Fault(
-        None, 0, inputs, metric, references, widths, weights / unit, bias, bad.mean(axis=0)
+    parts = (
+        LEAP * len(known) + sensors,
+        mean,
+        whitening,
+        references,
+        0.5 / widths**2,
+        weights / unit,
     )
+    return Faults(*parts, np.array(bias), np.zeros(len(sensors)), np.array(sensors[apart.argmax()]))
 
 
 def _models(points: Array, kept: Mask, is_fault: Mask, width: float) -> tuple[Array, Array]:

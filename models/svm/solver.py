@@ -5,25 +5,31 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.svm import OneClassSVM
 
-from faultwatch.models.kernels import Array, Index
+from faultwatch.models.arrays import Array, Index
 
 
-def solve(gram: Array, nu: float) -> tuple[Array, float]:
+def solve(gram: Array, nu: float, weights: Array | None = None) -> tuple[Array, float]:
     """Solves the ν one-class SVM for a Gram matrix.
 
     Returns one weight α for each row, summing to 1, and the offset ρ: a point x is an outlier
-    when Σ αᵢ k(xᵢ, x) < ρ.
+    when Σ αᵢ k(xᵢ, x) < ρ. `weights` says how many rows each one stands for.
     """
     if not 0 < nu < 1:
         raise ValueError(f"nu must lie between 0 and 1, not {nu}.")
     # The solver's tolerance is absolute, and a wide kernel's entries differ very little.
     unit = float(np.ptp(gram)) or 1.0
     floor = float(gram.min())
-    svm = OneClassSVM(kernel="precomputed", nu=nu).fit((gram - floor) / unit)
+    # Its coefficients sum to ν × the total weight, so weights are scaled to keep that sum large.
+    # With a tiny sum it would stop before its first step.
+    weights = np.ones(len(gram)) if weights is None else weights
+    weights = weights * max(10 / (nu * weights.sum()), 1)
+    svm = OneClassSVM(kernel="precomputed", nu=nu)
+    svm.fit((gram - floor) / unit, sample_weight=weights)
     total = svm.dual_coef_.sum()
     alpha = np.zeros(len(gram))
     alpha[svm.support_] = svm.dual_coef_[0] / total
-    return alpha, float(svm.offset_[0] / total * unit + floor)
+    # Support vectors on the boundary are only placed to within the tolerance, and are no outliers.
+    return alpha, float((svm.offset_[0] - svm.tol) / total * unit + floor)
 
 
 class OneClassEstimator(OutlierMixin, BaseEstimator):

@@ -4,21 +4,20 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from faultwatch.models.kernels import Array, Index, Mask
+from faultwatch.models.arrays import Array, Index, Mask, runs
+from faultwatch.models.preprocessing.signals import Signals
 
-MOST_ROWS = 40_000
-MOST_CELLS = 1_300_000
+MOST_ROWS, MOST_CELLS = 40_000, 1_300_000
+"""Bounds on a fit's time and memory. A longer history is sampled in stretches of `STRETCH` rows."""
+
 STRETCH = 250
-LATER_ROWS = 8000
-"""The most rows that sensors added later learn from, as each group of them is a fit of its own."""
-
-LABEL_TAIL = 150
-"""The rows kept from the end of each label, in a history too long to keep whole."""
-
-LEAD_IN = 32
 MOST_FAULTS = 12
 FEWEST_VALUES = 3
-MOST_COHORTS = 5
+
+
+def mu_for(target_rows: int) -> float:
+    """How much the source task still counts. At a fixed 0.5, a few target rows raise false alarms."""
+    return 1 / (1 + (target_rows / 200) ** 2)
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Rows:
         if target == healthy.sum():
             return 1.0
         gone = target / 1000 if progress is None else min(max(progress, 0), target / 200)
-        return 0.0 if gone >= 1 else max((1 - gone) / (1 + (target / 200) ** 2), 0.01)
+        return 0.0 if gone >= 1 else max((1 - gone) * mu_for(target), 0.01)
 
     def without_source(self) -> "Rows":
         return replace(self, weights=np.where(self.tasks == self.tasks.max(), self.weights, 0))
@@ -62,9 +61,32 @@ class Rows:
         kept |= stretches(healthy & (self.tasks == self.tasks.max()), most // 10)
         for labelled in (self.faulty, self.weights > 1):
             ends = np.flatnonzero(labelled & ~np.r_[labelled[1:], False]) + 1
-            for end in ends[-(most // 4 // LABEL_TAIL) :]:
-                kept[max(end - LABEL_TAIL - LEAD_IN, 0) : end] = True
+            for end in ends[-(most // 4 // STRETCH) :]:
+                kept[max(end - STRETCH, 0) : end] = True
         return Rows(*(getattr(self, field.name)[kept] for field in fields(self)))
+
+    def ordinary(self, among: Mask) -> Mask:
+        """The rows that show how the machine normally varies: the unlabelled ones of its largest
+        task. Labels, and the other tasks, only add states to that."""
+        plain = among & (self.weights > 0) & (self.weights <= 1)
+        if 10 * plain.sum() < np.sum(among & (self.weights > 1)):
+            plain = among & (self.weights > 0)
+        tasks, counts = np.unique(self.tasks[plain], return_counts=True)
+        return plain & (self.tasks == tasks[counts.argmax()]) if len(tasks) else plain
+
+    def states(self, among: Mask, sequential: bool) -> list[Index]:
+        """The other healthy rows, latest first: each task, and each label."""
+        rest = among & (self.weights > 0) & ~self.ordinary(among)
+        found = []
+        for task in np.unique(self.tasks[rest]):
+            own, labelled = rest & (self.tasks == task), (self.weights > 1) & sequential
+            found += [np.flatnonzero(own & ~labelled), *runs(own & labelled)]
+        return [state for state in found[::-1] if len(state)]
+
+    def steps(self, signals: Signals, times: Array | None) -> Array:
+        """The seconds before each row. Where rows were left out, that is a pause."""
+        skipped = np.diff(self.number, prepend=self.number[0]) > 1
+        return np.where(skipped, np.inf, signals.steps(self.X, times))
 
     def faults(self) -> dict[str | None, Index]:
         """The rows of each fault. Beyond the latest few names, faults are pooled with no name."""
@@ -101,13 +123,12 @@ def cohorts(teaches: Mask, allowed: Mask, sensors: Index) -> list[tuple[Index, M
     patchy = counts < 0.5 * (allowed & np.maximum.accumulate(teaches, axis=0)).sum(axis=0)
     waiting = sensors[np.lexsort((-counts[sensors], first[sensors], patchy[sensors]))]
     groups: list[tuple[Index, Mask]] = []
-    while len(waiting) and len(groups) < MOST_COHORTS:
+    while len(waiting):
         rows, n = teaches[:, waiting[0]], counts[waiting[0]]
         late = np.cumsum(rows)[first[waiting]] - 1
         shared = teaches[rows][:, waiting].sum(axis=0)
         joins = shared >= FEWEST_VALUES
-        if len(groups) < MOST_COHORTS - 1:  # the last takes whatever it can
-            joins &= (late <= max(0.05 * n, min(10, 0.2 * n))) & (shared >= 0.5 * n)
+        joins &= (late <= max(0.05 * n, min(10, 0.2 * n))) & (shared >= 0.5 * n)
         members = np.sort(waiting[joins])
         shown = teaches[:, members].any(axis=1) & allowed[:, members].all(axis=1)
         groups.append((members, np.asarray(shown)))

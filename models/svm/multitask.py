@@ -7,19 +7,22 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from faultwatch.models import kernels
-from faultwatch.models.filling import fill_nearest
-from faultwatch.models.kernels import Array, Index, gaussian
-from faultwatch.models.svm import OneClassEstimator, solve
+from faultwatch.models.arrays import Array, Index
+from faultwatch.models.svm import kernels
+from faultwatch.models.svm.imputation import fill_nearest
+from faultwatch.models.svm.kernels import gaussian
+from faultwatch.models.svm.solver import OneClassEstimator, solve
 
 
-def solve_tasks(gram: Array, task: Index, mu: float, nu: float) -> tuple[Array, float]:
+def solve_tasks(
+    gram: Array, task: Index, mu: float, nu: float, weights: Array | None = None
+) -> tuple[Array, float]:
     """Solves the SVM with the cross-task blocks of `gram` multiplied by μ (equation 5).
 
     Returns the weights with which the rows score a point of the target task, the one with the
     highest number (equation 6), and the offset.
     """
-    alpha, rho = solve(gram * np.where(task[:, None] == task, 1.0, mu), nu)
+    alpha, rho = solve(gram * np.where(task[:, None] == task, 1.0, mu), nu, weights)
     return alpha * np.where(task == task.max(), 1.0, mu), rho
 
 

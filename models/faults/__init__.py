@@ -1,0 +1,1 @@
+"""Models of labelled faults, which catch them sooner when they come again."""
