@@ -55,7 +55,7 @@ def convert(old: Any) -> Scorer:
     new.checks.below[LEAP, signals.counters] = new.checks.above[LEAP, signals.counters] = np.inf
     new.signals.rounding[signals.counters] = np.nan
     kept = {name: getattr(signals, name) for name in ("counters", "per_second", "interval", "gap")}
-    _allow_roughness(old, new)
+    _allow_noise(old, new)
     facts = {name: getattr(old, name) for name in ("sigma_ratio", "samples", "mu", "faults")}
     new.sensitivity[signals.per_second] *= signals.interval
     return replace(new, signals=replace(new.signals, **kept), **facts)
@@ -90,16 +90,14 @@ def _draw(panel: Any, Z: Array, state: Index, old: Any, random: np.random.Genera
     Z[:, panel.judged] = (mean + offset)[:, given:] + (known - offset[:, :given]) @ slopes + own
 
 
-def _allow_roughness(old: Any, new: Scorer) -> None:
-    """Drawn readings are evenly noisy, and real ones are not. Steps that passed before still do."""
+def _allow_noise(old: Any, new: Scorer) -> None:
+    """Format 1 counts its room for drift as slow variance, so drawn readings are smoother than real
+    ones. Steps from one reading to the next are allowed twice a sensor's whole spread."""
     for panel in old.panels:
-        for view in [view for view in panel.views if view.name == "roughness over 24"]:
-            own, sensors = slice(-len(panel.judged), None), panel.judged
-            spread = np.sqrt(np.diag(view.metric.covariance)) / view.metric.weights.clip(1e-9)
-            passed = (view.metric.mean + view.threshold * spread)[own]
-            passed *= (old.signals.scale / new.signals.scale)[sensors]
-            limit = np.maximum(passed - new.checks.high[NOISE, sensors], 0)
-            new.checks.above[NOISE, sensors] = np.maximum(new.checks.above[NOISE, sensors], limit)
+        sensors = panel.judged
+        spread = np.sqrt(np.diag(_moments(panel, "level")[1]))[-len(sensors) :]
+        room = 2 * spread * (old.sigma_ratio * old.signals.scale / new.signals.scale)[sensors]
+        new.checks.above[NOISE, sensors] = np.maximum(new.checks.above[NOISE, sensors], room)
 
 
 def _as_they_came(panels: list[Any], healthy: Array) -> list[Array]:

@@ -12,7 +12,7 @@ from faultwatch.models.faults.model import Faults
 from faultwatch.models.novelty import extrapolation
 from faultwatch.models.novelty.calibration import admit
 from faultwatch.models.novelty.checks import LEAP, LEVEL, READING, Checks
-from faultwatch.models.novelty.extrapolation import Extrapolation
+from faultwatch.models.novelty.extrapolation import FAMILIAR, Extrapolation
 from faultwatch.models.novelty.fitting import SOURCE, TARGET, Cohort, State, fit_cohort
 from faultwatch.models.novelty.residuals import Regression, SupportVectors
 from faultwatch.models.novelty.sensitivity import sensitivities
@@ -31,14 +31,8 @@ OUTLIER_CAUTION = 0.1
 """A single reading's limit is calibrated anyway, so σ(n) widens it only while n is tiny: by this
 times the square of σ(n)/σ₀ − 1. That holds the false-alarm rate from five samples on."""
 
-OVERREACH = 0.3
-"""A sensor is believed about the others up to this many ranges beyond its healthy values."""
-
 LEAP_FACTOR = 8.0
 """One reading alarms at once if it is this many times as far out as any in the baseline."""
-
-CONTEXT_MARGIN = 0.3
-"""A context sensor is unfamiliar at most this many ranges beyond its healthy values."""
 
 SOURCE_ROWS = 1000
 
@@ -122,7 +116,7 @@ def _blank(signals: Signals, healthy: Array, usual: Mask, context: Mask) -> Scor
     low, high = values.min(axis=0).filled(0), values.max(axis=0).filled(0)
     return Scorer(
         signals,
-        Regression.flat(mean, low - OVERREACH, high + OVERREACH),
+        Regression.flat(mean, low - FAMILIAR, high + FAMILIAR),
         SupportVectors.flat(),
         Extrapolation.none(context, low, high),
         Checks.open(d),
@@ -270,7 +264,7 @@ def _finish_checks(
         room[LEAP] = np.where(np.isnan(scorer.sigma_ratio), np.inf, leap)
         room *= widening
         room[:LEVEL, scorer.context] = np.inf
-        room[LEVEL:, scorer.context] = np.minimum(room[LEVEL:, scorer.context], CONTEXT_MARGIN)
+        room[LEVEL:, scorer.context] = np.minimum(room[LEVEL:, scorer.context], FAMILIAR)
     checks.drift[:, scorer.context] = scorer.pace[scorer.context] = 0
 
 
@@ -298,7 +292,7 @@ def learn_faults(
     judged = np.isfinite(scorer.checks.above[READING])
     healthy = rows.allowed(sensors.learn_until)[:, judged].all(axis=1)
     # A row's statistics reach back a whole window, in which there must be no fault.
-    clean = healthy & (np.convolve(~healthy, np.ones(WINDOW))[: len(healthy)] == 0)
+    clean = healthy & (np.convolve(~healthy, np.ones(WINDOW))[: len(rows.X)] == 0)
     good = statistics(np.flatnonzero(clean if scorer.sequential and clean.any() else healthy), 4000)
     labelled, models, names, references = rows.faults(), [], [], 0
     for name, which in labelled.items():

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from faultwatch.models.arrays import Array, Mask, spread_evenly
+from faultwatch.models.faults.fitting import NU
 from faultwatch.models.faults.model import Faults
 from faultwatch.models.novelty.checks import LEAP
 from faultwatch.models.novelty.thresholds import FOLDS, folds
@@ -22,8 +23,6 @@ WIDTHS = (0.1, 0.3, 1.0, 3.0)
 
 LEAST_SQUARES = ((0.03, 0.0), (0.03, 1.0), (0.3, 0.0))
 """Each least-squares SVM's penalty, and its verdict far from every row: 0 undecided, 1 a fault."""
-
-NU = 0.25
 
 
 def fit_balanced(

@@ -16,6 +16,7 @@ WIDTHS = (1.0, 10.0)
 """The paper's s. With few faults, an average over it beats a choice by cross-validation."""
 
 NU = 0.2
+"""Enough support vectors for a smooth score. The threshold is set apart from it."""
 
 CLEAR = 4.0
 """Standard deviations at which a statistic plainly shows a fault."""

@@ -25,8 +25,9 @@ cube law needs 1.6), and up to five times where the baseline shows the slope onl
 AGAINST = 0.3
 """Its slack on the other side. Its neighbours may follow further than it does."""
 
-OTHER_STATE = 0.25
-"""An older sensor this many ranges from where a new one was learnt means another state."""
+FAMILIAR = 0.3
+"""How many ranges beyond its known values a sensor is still believed about the others. Further out,
+context is unfamiliar, and an older sensor means a state in which a new one was not learnt."""
 
 UNSEEN_STATE = 12.0
 """The ceiling, in its own ranges, on a new sensor's slack in such a state. Within that it may read
@@ -89,7 +90,7 @@ class Extrapolation:
         if self._needed[1]:
             witness = pick(Z, self.witness)
             away = np.fmax(np.maximum(witness - self.seen_high, self.seen_low - witness), 0)
-            extra = self.unseen * np.minimum(away / OTHER_STATE, 1)
+            extra = self.unseen * np.minimum(away / FAMILIAR, 1)
             slack = (extra, extra) if slack is None else (slack[0] + extra, slack[1] + extra)
         return slack
 
@@ -110,7 +111,7 @@ def fit_followers(context: Array, others: Array) -> tuple[Array, Array]:
 def fit_witness(before: Array, since: Array) -> tuple[int, float, float] | None:
     """The column of the older sensors that most often left, before a new sensor came, the values
     that it has had since; and those values. None if the new sensor has seen every state."""
-    low, high = since.min(axis=0) - OTHER_STATE, since.max(axis=0) + OTHER_STATE
-    away = np.fmax(np.maximum(before - high, low - before), 0).clip(max=OTHER_STATE).mean(axis=0)
+    low, high = since.min(axis=0) - FAMILIAR, since.max(axis=0) + FAMILIAR
+    away = np.fmax(np.maximum(before - high, low - before), 0).clip(max=FAMILIAR).mean(axis=0)
     best = int(away.argmax())
-    return (best, float(low[best]), float(high[best])) if away[best] > OTHER_STATE / 100 else None
+    return (best, float(low[best]), float(high[best])) if away[best] > FAMILIAR / 100 else None
