@@ -9,18 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from faultwatch.app import replay
+from faultwatch.app import replay, spans
+from faultwatch.app.actions import baselines, configuration, labelling
+from faultwatch.app.alarms import records as alarms
+from faultwatch.app.arrays import Flags, Floats
+from faultwatch.app.assets import records as assets
+from faultwatch.app.assets import schedule
 from faultwatch.app.db.database import Database
-from faultwatch.app.db.rows import Flags, Floats
 from faultwatch.app.db.schema import migrate
 from faultwatch.app.errors import InvalidError
+from faultwatch.app.ingest.batch import Batch
+from faultwatch.app.ingest.pipeline import Ingest
 from faultwatch.app.inputs.files import Chunk, Table
+from faultwatch.app.queries import fleet
 from faultwatch.app.schemas import AssetSettings, NewLabel, Training
-from faultwatch.app.services import alarms, baselines, fleet, labels, life, spans, training
-from faultwatch.app.services import asset as assets
-from faultwatch.app.services.batch import Batch
-from faultwatch.app.services.ingest import Ingest
 from faultwatch.app.times import LATEST, Times, format_time
+from faultwatch.app.training import fitting
 
 ASSET = "backtest"
 # The simulated operator looks this many readings after an alarm is raised, and then this often.
@@ -63,7 +67,7 @@ def run(
     ):
         migrate(db)
         with db.write() as tx:
-            fleet.configure(tx, ASSET, settings or AssetSettings())
+            configuration.configure(tx, ASSET, settings or AssetSettings())
         test = _Replay(db, table, train_rows or 0, operator)
         for part in replay.parts(table, test.room):
             test.feed(part)
@@ -92,7 +96,7 @@ class _Replay:
         if self.count < self.train_rows:
             return self.train_rows - self.count
         with self.db.read() as tx:
-            limits = [life.readings_to_next_check(assets.load(tx, ASSET))]
+            limits = [schedule.readings_to_next_check(assets.load(tx, ASSET))]
         if self.operator:
             limits += [FIRST_LOOK, *(due - self.count for due, _ in self.looks.values())]
         return min((limit for limit in limits if limit), default=None)
@@ -117,7 +121,7 @@ class _Replay:
             self._pin()
         elif self.operator:
             self._operate()
-        training.train_now(self.db, ASSET)
+        fitting.train_now(self.db, ASSET)
 
     def result(self) -> Result:
         with self.db.read() as tx:
@@ -126,7 +130,7 @@ class _Replay:
             sensors = fleet.describe(tx, ASSET)["features"]
         if asset.model is None:
             raise InvalidError(
-                f"No model was fitted. {asset.training_error or life.waiting_for(asset)}"
+                f"No model was fitted. {asset.training_error or schedule.waiting_for(asset)}"
             )
         # An alarm that an operator ends still stood at the reading which they were looking at.
         stood = [
@@ -186,7 +190,7 @@ class _Replay:
                 ):
                     kind = "normal" if fault is None else "fault"
                     span = {"start": format_time(first), "end": format_time(last)}
-                    labels.create(
+                    labelling.create(
                         tx,
                         NewLabel.model_validate(
                             {"asset": ASSET, "kind": kind, "name": fault or None, **span}

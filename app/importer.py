@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from faultwatch.app import replay
+from faultwatch.app.assets.schedule import FIRST_MODEL
 from faultwatch.app.client import Client, path
 from faultwatch.app.errors import FaultwatchError, ForbiddenError, InvalidError, NotFoundError
 from faultwatch.app.inputs.files import Chunk, Table
-from faultwatch.app.services.history import by_name
-from faultwatch.app.services.life import FIRST_MODEL
+from faultwatch.app.queries.readings import by_name
 from faultwatch.app.times import format_time, format_times
 
 

@@ -20,7 +20,7 @@ from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
 from faultwatch.app.errors import InvalidError
 from faultwatch.app.notifications.courier import Courier
-from faultwatch.app.services.runtime import Runtime
+from faultwatch.app.runtime import Runtime
 from faultwatch.app.settings import Settings
 
 

@@ -12,7 +12,7 @@ from playwright.sync_api import Page
 
 from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
-from faultwatch.app.services.ingest import Ingest
+from faultwatch.app.ingest.pipeline import Ingest
 from faultwatch.app.times import SECOND
 from tests.dashboard.tools import chromium, take
 from tests.harness import TOKEN, Server

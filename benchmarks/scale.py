@@ -18,8 +18,8 @@ import paho.mqtt.client as paho
 from benchmarks.traffic import Source, drive
 from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
-from faultwatch.app.services.batch import Batch
-from faultwatch.app.services.ingest import Ingest
+from faultwatch.app.ingest.batch import Batch
+from faultwatch.app.ingest.pipeline import Ingest
 from faultwatch.app.times import SECOND
 from tests.harness import Program, Server, command, eventually, free_port
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 from faultwatch.app.cli import main
 from faultwatch.app.db.database import Database
+from faultwatch.app.runtime import Runtime
 from faultwatch.app.schemas import AssetSettings, SensorChange
 from faultwatch.app.server import create_app
-from faultwatch.app.services.runtime import Runtime
 from faultwatch.app.settings import Settings
 
 ROOT = Path(__file__).parents[1]

@@ -13,8 +13,8 @@ from fastapi.security import HTTPBearer
 
 from faultwatch.app.db.database import Tx
 from faultwatch.app.errors import ForbiddenError, UnauthenticatedError
-from faultwatch.app.services.runtime import Runtime
-from faultwatch.app.services.tokens import Identity
+from faultwatch.app.runtime import Runtime
+from faultwatch.app.tokens import Identity
 
 COOKIE = "faultwatch_session"
 # Another site's page can make a browser send our cookie, but not this header.

@@ -5,10 +5,13 @@ from typing import Any
 from fastapi import APIRouter, Request
 
 from faultwatch.app import schemas
+from faultwatch.app.actions import labelling
+from faultwatch.app.alarms import records as alarms
 from faultwatch.app.api import downloads
 from faultwatch.app.api.access import Operator, Viewer
 from faultwatch.app.api.parameters import AnyAsset, Format, From, Pages, PathId, To
-from faultwatch.app.services import alarms, fleet, labels
+from faultwatch.app.assets import labels
+from faultwatch.app.queries import fleet
 from faultwatch.app.times import parse_range
 
 router = APIRouter(tags=["alarms and labels"])
@@ -60,7 +63,7 @@ def shelve(caller: Operator, id: PathId, shelving: schemas.Shelving) -> Any:
 def add_label(caller: Operator, label: schemas.NewLabel) -> Any:
     """Label an alarm or a range, and retrain."""
     with caller.write() as tx:
-        return labels.create(tx, label)
+        return labelling.create(tx, label)
 
 
 @router.get("/labels", response_model=schemas.Page[schemas.Label])
@@ -73,4 +76,4 @@ def list_labels(caller: Viewer, paging: Pages, asset: AnyAsset = None) -> Any:
 def delete_label(caller: Operator, id: PathId) -> None:
     """Retrain without it."""
     with caller.write() as tx:
-        labels.delete(tx, id)
+        labelling.delete(tx, id)

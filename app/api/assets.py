@@ -8,11 +8,13 @@ from fastapi import APIRouter
 from fastapi.concurrency import run_in_threadpool
 
 from faultwatch.app import schemas
+from faultwatch.app.actions import baselines, configuration, maintenance, rollback
 from faultwatch.app.api.access import Admin, Viewer
 from faultwatch.app.api.parameters import Pages, PathId, PathName
+from faultwatch.app.assets import records as assets
 from faultwatch.app.errors import InvalidError, UnavailableError
-from faultwatch.app.services import asset as assets
-from faultwatch.app.services import baselines, fleet, versions
+from faultwatch.app.queries import fleet
+from faultwatch.app.scoring import registry
 from faultwatch.app.times import SECOND
 
 router = APIRouter(prefix="/assets", tags=["assets"])
@@ -34,21 +36,21 @@ def get_asset(caller: Viewer, asset: PathName) -> Any:
 def configure_asset(caller: Admin, asset: PathName, settings: schemas.AssetSettings) -> Any:
     """Create the asset, or change those of its settings that are given."""
     with caller.write() as tx:
-        return fleet.configure(tx, asset, settings)
+        return configuration.configure(tx, asset, settings)
 
 
 @router.delete("/{asset}", status_code=204)
 def delete_asset(caller: Admin, asset: PathName) -> None:
     """With its readings, alarms, labels and models."""
     with caller.write() as tx:
-        fleet.delete(tx, asset)
+        configuration.delete(tx, asset)
 
 
 @router.post("/{asset}/features", status_code=201, response_model=schemas.Feature)
 def register_sensor(caller: Admin, asset: PathName, sensor: schemas.NewSensor) -> Any:
     """Register a sensor, or bring back a retired one. The multi-task retrain is then due."""
     with caller.write() as tx:
-        return fleet.add_sensor(tx, asset, sensor)
+        return configuration.add_sensor(tx, asset, sensor)
 
 
 @router.patch("/{asset}/features/{name}", response_model=schemas.Feature)
@@ -56,21 +58,21 @@ def change_sensor(
     caller: Admin, asset: PathName, name: PathName, change: schemas.SensorChange
 ) -> Any:
     with caller.write() as tx:
-        return fleet.change_sensor(tx, asset, name, change)
+        return configuration.change_sensor(tx, asset, name, change)
 
 
 @router.delete("/{asset}/features/{name}", status_code=204)
 def retire_sensor(caller: Admin, asset: PathName, name: PathName) -> None:
     """It keeps its data, and stays retired if more arrives."""
     with caller.write() as tx:
-        fleet.retire_sensor(tx, asset, name)
+        configuration.retire_sensor(tx, asset, name)
 
 
 @router.post("/{asset}/changes", status_code=201, response_model=schemas.Change)
 def add_change(caller: Admin, asset: PathName, change: schemas.NewChange) -> Any:
     """Maintenance changed the machine: clear its anomaly alarm, and learn how it is now."""
     with caller.write() as tx:
-        return baselines.add_change(
+        return maintenance.add_change(
             tx, asset, change, int(caller.runtime.settings.future_seconds * SECOND)
         )
 
@@ -78,13 +80,13 @@ def add_change(caller: Admin, asset: PathName, change: schemas.NewChange) -> Any
 @router.get("/{asset}/changes", response_model=schemas.Page[schemas.Change])
 def list_changes(caller: Viewer, asset: PathName, paging: Pages) -> Any:
     with caller.read() as tx:
-        return baselines.list_changes(tx, asset, paging)
+        return maintenance.list_changes(tx, asset, paging)
 
 
 @router.delete("/{asset}/changes/{id}", status_code=204)
 def delete_change(caller: Admin, asset: PathName, id: PathId) -> None:
     with caller.write() as tx:
-        baselines.delete_change(tx, asset, id)
+        maintenance.delete_change(tx, asset, id)
 
 
 @router.post("/{asset}/models", status_code=201, response_model=schemas.Model)
@@ -104,7 +106,7 @@ async def train(caller: Admin, asset: PathName, request: schemas.Training | None
                 raise InvalidError(
                     f"No model could be fitted. {found.training_error or ''}".strip()
                 )
-            return versions.describe(tx, found, found.model)
+            return registry.describe(tx, found, found.model)
 
     wanted = await run_in_threadpool(ask)
     deadline = time.monotonic() + caller.runtime.settings.training_timeout
@@ -121,18 +123,18 @@ async def train(caller: Admin, asset: PathName, request: schemas.Training | None
 def list_models(caller: Viewer, asset: PathName, paging: Pages) -> Any:
     """Newest first."""
     with caller.read() as tx:
-        return versions.listing(tx, asset, paging)
+        return registry.listing(tx, asset, paging)
 
 
 @router.post("/{asset}/models/{version}/activate", response_model=schemas.Model)
 def activate_model(caller: Admin, asset: PathName, version: PathId) -> Any:
     """Roll back, and hold that version until the hold is deleted."""
     with caller.write() as tx:
-        return versions.activate(tx, asset, version)
+        return rollback.activate(tx, asset, version)
 
 
 @router.delete("/{asset}/hold", status_code=204)
 def release_hold(caller: Admin, asset: PathName) -> None:
     """Go back to the newest version."""
     with caller.write() as tx:
-        versions.release(tx, asset)
+        rollback.release(tx, asset)

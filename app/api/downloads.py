@@ -11,11 +11,11 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 
 from faultwatch.app import schemas
+from faultwatch.app.alarms import records as alarm_records
+from faultwatch.app.assets.records import Asset, load
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db.database import Database, to_json
-from faultwatch.app.services import alarms as alarm_records
-from faultwatch.app.services.asset import Asset, load
-from faultwatch.app.services.paging import Paging
+from faultwatch.app.db.paging import Paging
 from faultwatch.app.times import format_times
 
 DECLARED: dict[int | str, dict[str, Any]] = {

@@ -12,7 +12,7 @@ from faultwatch.app import limits
 from faultwatch.app.api.access import Caller
 from faultwatch.app.api.guard import too_large
 from faultwatch.app.errors import ForbiddenError, InvalidError
-from faultwatch.app.services.batch import Batch
+from faultwatch.app.ingest.batch import Batch
 
 SHORT_BYTES = 32 * 1024
 # A longer body is parsed on another thread, so that it holds up no other request.

@@ -7,8 +7,8 @@ from fastapi import Depends, Path, Query
 from pydantic import BeforeValidator
 
 from faultwatch.app import limits
+from faultwatch.app.db.paging import Paging
 from faultwatch.app.schemas import Name
-from faultwatch.app.services.paging import Paging
 
 _TIME = "RFC 3339 or Unix seconds. Both ends are included."
 

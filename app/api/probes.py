@@ -48,11 +48,11 @@ class _Fleet(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
             with self._db.read() as tx:
-                gauges = list(_gauges(tx))
+                conditioner = list(_gauges(tx))
         except UnavailableError:
-            gauges = []
-        yield _gauge("database_up", "1 if the database answers.", bool(gauges))
-        yield from gauges
+            conditioner = []
+        yield _gauge("database_up", "1 if the database answers.", bool(conditioner))
+        yield from conditioner
 
 
 def _gauges(tx: Tx) -> Iterator[GaugeMetricFamily]:

@@ -10,16 +10,17 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import TypeAdapter, ValidationError
 
 from faultwatch.app import limits, schemas
+from faultwatch.app.actions import deletion
 from faultwatch.app.api import downloads, intake
 from faultwatch.app.api.access import SECURITY, Admin, Caller, Viewer, authorise
 from faultwatch.app.api.parameters import AssetName, Format, From, Pages, To
 from faultwatch.app.api.problems import problem
+from faultwatch.app.assets import records as assets
 from faultwatch.app.db.database import to_json
 from faultwatch.app.errors import InvalidError, TooLargeError
+from faultwatch.app.ingest.batch import REJECTED, Batch, Outcome
 from faultwatch.app.inputs import json_readings
-from faultwatch.app.services import asset as assets
-from faultwatch.app.services import history
-from faultwatch.app.services.batch import REJECTED, Batch, Outcome
+from faultwatch.app.queries import readings
 from faultwatch.app.times import parse_range
 
 router = APIRouter(tags=["readings"])
@@ -115,7 +116,7 @@ def get_readings(
         span = parse_range(start, end, found.settings.timezone)
         if downloads.wanted(request, format):
             return downloads.readings(caller.runtime.db, found, *span)
-        page = history.listing(tx, found, *span, paging, filled)
+        page = readings.listing(tx, found, *span, paging, filled)
     return Response(to_json(page), media_type="application/json")
 
 
@@ -126,7 +127,7 @@ def delete_readings(caller: Admin, asset: AssetName, start: From = None, end: To
         raise InvalidError("Give `from` or `to`. To remove everything, delete the asset.", "from")
     span = parse_range(start, end, caller.runtime.timezone(asset))
     with caller.write() as tx:
-        return {"deleted": history.delete(tx, asset, *span)}
+        return {"deleted": deletion.delete(tx, asset, *span)}
 
 
 def _receipt(outcome: Outcome, extra: dict[str, Any]) -> Response:
@@ -152,7 +153,7 @@ def _results(outcome: Outcome) -> Iterator[bytes]:
         if start in outcome.rejected:
             yield b",".join([b"null"] * (end - start))
             continue
-        [first] = history.results(scores[start : start + 1], models[start : start + 1])
+        [first] = readings.results(scores[start : start + 1], models[start : start + 1])
         opening, rest = b'{"score":', to_json(first).partition(b",")[2]
         column = to_json(scores[start:end])[1:-1]
         yield b"%b%b,%b" % (opening, column.replace(b",", b",%b,%b" % (rest, opening)), rest)

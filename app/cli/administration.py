@@ -57,7 +57,7 @@ def create_token(
     name: str | None, named: str | None, role: str, asset: tuple[str, ...], database: str | None
 ) -> None:
     """Print a new token. It is not shown again."""
-    from faultwatch.app.services import tokens
+    from faultwatch.app import tokens
 
     with _transaction(database) as tx:
         secret = tokens.create(tx, name or named or "", role, asset)
@@ -68,7 +68,7 @@ def create_token(
 @options.database
 def list_tokens(database: str | None) -> None:
     """Show names and roles."""
-    from faultwatch.app.services import tokens
+    from faultwatch.app import tokens
     from faultwatch.app.times import format_time
 
     with _transaction(database) as tx:
@@ -83,7 +83,7 @@ def list_tokens(database: str | None) -> None:
 @options.database
 def revoke_token(name: str, database: str | None) -> None:
     """End a token, and the dashboard sessions that it opened."""
-    from faultwatch.app.services import tokens
+    from faultwatch.app import tokens
 
     with _transaction(database) as tx:
         tokens.revoke(tx, name)

@@ -24,8 +24,7 @@ _CURL = (
 @options.database
 def serve(host: str | None, port: int | None, database: str | None) -> None:
     """Run the API, the dashboard and the trainer."""
-    from faultwatch.app import logs, server
-    from faultwatch.app.services import tokens
+    from faultwatch.app import logs, server, tokens
 
     settings = options.settings(host=host, port=port, database=database)
     logs.configure(settings.log_level)
@@ -47,7 +46,7 @@ def serve(host: str | None, port: int | None, database: str | None) -> None:
 @click.option("--port", type=int, help="[default: 8000, or any that is free]")
 @click.option("--exit", "leave", is_flag=True, help="Stop when the story ends.")
 def demo(port: int | None, leave: bool) -> None:
-    """Watch a simulated plant, on a throw-away database."""
+    """Judge a simulated plant, on a throw-away database."""
     from faultwatch.app import logs, server
     from faultwatch.app.client import Client
     from faultwatch.app.demo import Plant, tell_story

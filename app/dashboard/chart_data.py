@@ -5,16 +5,19 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
+from faultwatch.app.actions import maintenance
+from faultwatch.app.alarms import records as alarms
 from faultwatch.app.api.access import Viewer
 from faultwatch.app.api.parameters import From, PathId, PathName, To
+from faultwatch.app.assets import labels
+from faultwatch.app.assets import records as assets
+from faultwatch.app.assets.records import Asset
 from faultwatch.app.dashboard import files, wording
 from faultwatch.app.db.database import Tx, to_json
+from faultwatch.app.db.paging import Paging
 from faultwatch.app.errors import NotFoundError
+from faultwatch.app.queries import charts, evidence
 from faultwatch.app.schemas import Name
-from faultwatch.app.services import alarms, baselines, charts, evidence, labels
-from faultwatch.app.services import asset as assets
-from faultwatch.app.services.asset import Asset
-from faultwatch.app.services.paging import Paging
 from faultwatch.app.times import SECOND, parse_range
 
 router = APIRouter(prefix="/ui")
@@ -85,7 +88,7 @@ def _spans(tx: Tx, asset: Asset, start: int, end: int) -> list[dict[str, Any]]:
     for label in labels.find(tx, asset, start, end):
         text = wording.LABELS[label["kind"]] + (f": {label['name']}" if label["name"] else "")
         spans.append((label["kind"], label["start"], label["end"], text))
-    for change in baselines.list_changes(tx, asset.name, Paging())["items"]:
+    for change in maintenance.list_changes(tx, asset.name, Paging())["items"]:
         spans.append(("change", change["time"], change["time"], "Maintenance"))
     return [
         {

@@ -7,15 +7,19 @@ from zoneinfo import available_timezones
 
 from fastapi import APIRouter, Query, Request, Response
 
+from faultwatch.app.actions import maintenance
+from faultwatch.app.alarms import records as alarms
 from faultwatch.app.api.access import Caller, Viewer
 from faultwatch.app.api.parameters import AnyAsset, PathId, PathName
+from faultwatch.app.assets import labels
+from faultwatch.app.assets import records as assets
 from faultwatch.app.dashboard.chart_data import MOST_SENSORS
 from faultwatch.app.dashboard.rendering import PageRoute, render
 from faultwatch.app.db.database import Tx
+from faultwatch.app.db.paging import Paging
+from faultwatch.app.queries import fleet, overview
 from faultwatch.app.schemas import AlarmKind
-from faultwatch.app.services import alarms, baselines, fleet, labels, overview, versions
-from faultwatch.app.services import asset as assets
-from faultwatch.app.services.paging import Paging
+from faultwatch.app.scoring import registry
 
 router = APIRouter(route_class=PageRoute)
 
@@ -122,8 +126,8 @@ def asset_models(
             caller,
             tx,
             asset,
-            models=versions.listing(tx, asset, Paging(LISTED, cursor)),
-            changes=baselines.list_changes(tx, asset, Paging())["items"],
+            models=registry.listing(tx, asset, Paging(LISTED, cursor)),
+            changes=maintenance.list_changes(tx, asset, Paging())["items"],
         )
 
 
@@ -143,7 +147,7 @@ def _newcomers(tx: Tx, name: str) -> dict[str, list[dict[str, Any]]]:
     asset = assets.load(tx, name)
     added = [asset.sensors[p.key or 0] for p in asset.state.periods if p.kind == "sensor"]
     steps: dict[str, list[dict[str, Any]]] = {s.name: [] for s in added[::-1] if s.in_use}
-    models = versions.listing(tx, name, Paging(SIGMA_VERSIONS))["items"] if steps else []
+    models = registry.listing(tx, name, Paging(SIGMA_VERSIONS))["items"] if steps else []
     for model in reversed(models):
         for feature in model["features"]:
             if feature["name"] in steps and feature["sigma_ratio"] is not None:

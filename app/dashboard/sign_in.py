@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Form, Request, Response
 
+from faultwatch.app import tokens
 from faultwatch.app.api.access import COOKIE
 from faultwatch.app.dashboard.rendering import PageRoute, redirect, render
 from faultwatch.app.errors import ForbiddenError
-from faultwatch.app.services import tokens
-from faultwatch.app.services.runtime import Runtime
+from faultwatch.app.runtime import Runtime
 
 router = APIRouter(route_class=PageRoute)
 

@@ -11,14 +11,12 @@ from itertools import pairwise, repeat
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from faultwatch.app.arrays import Floats
 from faultwatch.app.db import tables
 from faultwatch.app.db.database import Tx
 from faultwatch.app.times import EARLIEST, LATEST, Times
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 Record = tuple[Any, ...]
 
 _SELECT = (

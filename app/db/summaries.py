@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from faultwatch.app.arrays import Floats
 from faultwatch.app.db import rows, tables
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.rows import Floats, Rows
+from faultwatch.app.db.rows import Rows
 from faultwatch.app.times import EARLIEST, Times
 
 BLOCK = 256

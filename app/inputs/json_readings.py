@@ -14,7 +14,7 @@ from pydantic_core import from_json
 
 from faultwatch.app import limits
 from faultwatch.app.errors import InvalidError
-from faultwatch.app.services.batch import NO_TIME, Batch, check_sensors
+from faultwatch.app.ingest.batch import NO_TIME, Batch, check_sensors
 from faultwatch.app.times import EARLIEST, EPOCH, SECOND, Times, from_unix, parse_time
 
 Timezones = Callable[[str], str]

@@ -10,7 +10,7 @@ import numpy as np
 
 from faultwatch.app import limits, metrics
 from faultwatch.app.errors import InvalidError
-from faultwatch.app.services.batch import NO_TIME, Batch
+from faultwatch.app.ingest.batch import NO_TIME, Batch
 from faultwatch.app.times import EARLIEST, LATEST, Times
 
 NANOSECONDS = {

@@ -16,9 +16,9 @@ from paho.mqtt.properties import Properties
 
 from faultwatch.app import limits, metrics
 from faultwatch.app.errors import FaultwatchError, InvalidError, UnavailableError
+from faultwatch.app.ingest.writer import GROUP_READINGS, Result
 from faultwatch.app.inputs import json_readings
-from faultwatch.app.services.runtime import Runtime
-from faultwatch.app.services.writer import GROUP_READINGS, Result
+from faultwatch.app.runtime import Runtime
 from faultwatch.app.times import SECOND, format_time
 
 log = logging.getLogger(__name__)

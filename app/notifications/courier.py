@@ -7,14 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from faultwatch.app import metrics
+from faultwatch.app.alarms import records as alarms
 from faultwatch.app.db.database import Database, Tx
 from faultwatch.app.db.tables import alarms as alarm_table
 from faultwatch.app.db.tables import destinations, outbox
 from faultwatch.app.notifications import channels
 from faultwatch.app.notifications.message import Message
+from faultwatch.app.routine import Routine
 from faultwatch.app.schemas import Alarm
-from faultwatch.app.services import alarms
-from faultwatch.app.services.routine import Routine
 from faultwatch.app.times import SECOND
 
 log = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ import httpx
 import sqlalchemy as sa
 
 from faultwatch.app.db.database import Database, Tx
+from faultwatch.app.db.paging import Paging
 from faultwatch.app.db.tables import destinations, outbox
 from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError
 from faultwatch.app.notifications import channels
 from faultwatch.app.notifications.message import Message
 from faultwatch.app.schemas import Alarm, NewDestination
-from faultwatch.app.services.paging import Paging
 from faultwatch.app.times import format_time
 
 

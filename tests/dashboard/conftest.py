@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
+from faultwatch.app import tokens
 from faultwatch.app.db.database import Database
-from faultwatch.app.services import tokens
 from tests.dashboard.tools import chromium
 from tests.harness import TOKEN, Server
 

@@ -5,11 +5,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from faultwatch.app.assets import records as assets
 from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
-from faultwatch.app.services import asset as assets
-from faultwatch.app.services import charts
-from faultwatch.app.services.ingest import Ingest
+from faultwatch.app.ingest.pipeline import Ingest
+from faultwatch.app.queries import charts
 from faultwatch.app.times import SECOND
 from tests.dashboard.tools import take
 from tests.plant import START

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from faultwatch.app.services import evidence, overview
+from faultwatch.app.queries import evidence, overview
 from tests.harness import Server
 from tests.plant import START, Pump
 

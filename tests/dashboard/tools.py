@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from faultwatch.app.services.batch import Batch, Series
+from faultwatch.app.ingest.batch import Batch, Series
 from tests.harness import require
 
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]

@@ -8,11 +8,11 @@ from fastapi.testclient import TestClient
 
 from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
+from faultwatch.app.ingest.timers import Timers
+from faultwatch.app.runtime import Runtime
 from faultwatch.app.server import create_app
-from faultwatch.app.services import executors
-from faultwatch.app.services.runtime import Runtime
-from faultwatch.app.services.watchdog import Watchdog
 from faultwatch.app.settings import Settings
+from faultwatch.app.training import workers
 from tests.harness import TOKEN
 from tests.plant import START, Api, Pump
 
@@ -40,9 +40,9 @@ def db(database, clock):
 @pytest.fixture
 def api(db, monkeypatch):
     # A thread stands in for the trainer's processes, which tests/processes covers.
-    monkeypatch.setattr(executors.Workers, "_processes", lambda self: ThreadPoolExecutor(1))
+    monkeypatch.setattr(workers.Workers, "_processes", lambda self: ThreadPoolExecutor(1))
     monkeypatch.setattr(
-        executors.Workers, "reset", lambda self: self._executor and self._executor.shutdown()
+        workers.Workers, "reset", lambda self: self._executor and self._executor.shutdown()
     )
     runtime = Runtime(db, Settings.model_validate({"admin_token": TOKEN}))
     app = create_app(runtime)
@@ -57,10 +57,10 @@ def wait(db, clock):
 
     def wait(seconds):
         clock.seconds += seconds
-        watchdog.step()
+        timers.step()
 
     clock.seconds, now = START - 86400, clock.seconds
-    watchdog = Watchdog(db)
+    timers = Timers(db)
     clock.seconds = now
     return wait
 

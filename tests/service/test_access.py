@@ -1,8 +1,8 @@
 import pytest
 import sqlalchemy as sa
 
+from faultwatch.app import tokens
 from faultwatch.app.db import tables
-from faultwatch.app.services import tokens
 from tests.plant import Pump
 
 OPEN = {"/health", "/ready"}

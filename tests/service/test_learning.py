@@ -1,6 +1,6 @@
 import pytest
 
-from faultwatch.app.services import history
+from faultwatch.app.actions import deletion
 from faultwatch.models.detector import Detector
 from tests.plant import START, Pump
 
@@ -215,7 +215,7 @@ def test_retention_keeps_baselines_labels_and_alarms(api, db, pump):
     api.label(asset="pump", start=pump.time - 200, end=pump.time - 101, kind="normal")
     [alarm] = api.alarms()
     in_alarm = len(api.stored(**{"from": alarm["start"], "to": alarm["end"]}))
-    history.expire(db, days=7)
+    deletion.expire(db, days=7)
     assert len(api.stored()) == api.asset()["readings"] == 1000 + in_alarm + 100 + 1
     assert api.alarms() == [alarm]
     assert api.flags(pump.readings(5, flow=20)).all()

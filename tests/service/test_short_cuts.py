@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
+from faultwatch.app.ingest import express
+from faultwatch.app.ingest.pipeline import Ingest
 from faultwatch.app.inputs import json_readings, line_protocol
-from faultwatch.app.services import express
-from faultwatch.app.services.ingest import Ingest
 from tests.plant import START, Pump
 
 

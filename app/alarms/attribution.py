@@ -1,0 +1,99 @@
+"""What an anomaly's alarm says: which sensors are behind it, what they read, and what it is like."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from faultwatch.app.arrays import Floats
+from faultwatch.app.scoring.stream import Scored
+from faultwatch.app.tracking.anomalies import REVIEW_READINGS, Anomaly, Evidence, Tracker
+from faultwatch.models.scorer import Assessment, Explanation
+
+SENSORS_LISTED = 10
+# A sensor with this share of an alarm is part of the fault, and not a bystander.
+INVOLVED_SHARE = 0.2
+# Rows are assessed again in pages of this many, since the cost of a call is mostly fixed.
+PAGE = 128
+
+
+def evidence(scored: Scored) -> Evidence:
+    scorer, names = scored.model.scorer, scored.model.names
+
+    @lru_cache(8)
+    def page(first: int, wrong: frozenset[str]) -> Assessment:
+        window = scored.window(first, first + PAGE - 1)
+        return scorer.assess(*window, np.isin(names, list(wrong)))
+
+    def without(row: int, wrong: frozenset[str]) -> tuple[Floats, Floats]:
+        found = page(row - row % PAGE, wrong)
+        return found.severity[row % PAGE], found.lasting[row % PAGE]
+
+    return Evidence(scored.times, names, scorer.context, scorer.pace, scored.assessment, without)
+
+
+def review(tracker: Tracker, anomaly: Anomaly, scored: Scored, row: int) -> None:
+    """Add the readings up to this row to the anomaly's account."""
+    scorer, names = scored.model.scorer, scored.model.names
+    window = scored.window(row - min(REVIEW_READINGS, anomaly.outliers) + 1, row)
+    frame, _, skip = window
+    without = np.isin(names, list(tracker.accounted_for(anomaly) - set(anomaly.members)))
+    allowances = [getattr(tracker.excursions.get(name), "allowance", 0) for name in names]
+    explanation = scorer.explain(*window, without, np.array(allowances, float))
+    if anomaly.kind == "unfamiliar":
+        shares = np.isin(names, anomaly.members) / len(anomaly.members)
+    else:
+        # The rows that are furthest out say the most about the cause.
+        found = scorer.assess(*window, without)
+        strengths = np.square((np.fmax(found.outlier, found.severity) * ~without).max(axis=1))
+        shares = np.average(explanation.shares, axis=0, weights=np.minimum(strengths, 1e12) + 1e-9)
+
+    ranked = [c for c in np.argsort(-shares)[: 2 * SENSORS_LISTED].tolist() if shares[c] > 0]
+    for column in ranked:
+        name, weight = names[column], shares.item(column) * min(anomaly.score, 1e6) ** 2
+        anomaly.weights[name] = anomaly.weights.get(name, 0) + weight
+        seen = _furthest(frame[skip:], explanation, column)
+        if seen and seen[2] >= anomaly.sightings.get(name, seen)[2]:
+            anomaly.sightings[name] = seen
+    if not anomaly.leaders and ranked:
+        anomaly.leaders = [names[c] for c in ranked[:2] if shares[c] >= shares[ranked[0]] / 2]
+        blamed = [names[column] for column in ranked if shares[column] >= INVOLVED_SHARE]
+        anomaly.involved = sorted({*anomaly.involved, *anomaly.leaders, *blamed})
+    if scorer.faults and anomaly.kind == "anomaly":
+        verdict = scorer.resembles(*window, without) or ""
+        anomaly.verdicts[verdict] = anomaly.verdicts.get(verdict, 0) + len(frame) - skip
+
+
+def findings(anomaly: Anomaly) -> dict[str, Any]:
+    """The alarm's columns. The sensors that began it come first, and the rest by their shares."""
+    weights, total = anomaly.weights, sum(anomaly.weights.values()) or 1.0
+    ranked = dict.fromkeys([*anomaly.leaders, *sorted(weights, key=lambda name: -weights[name])])
+    sensors = [
+        {"name": name, "share": weights[name] / total, "observed": observed, "expected": expected}
+        for name in list(ranked)[:SENSORS_LISTED]
+        for observed, expected, _ in [anomaly.sightings.get(name, (None, None, 0))]
+    ]
+    if anomaly.kind == "unfamiliar":
+        return {"sensors": sensors}
+    verdict = max(anomaly.verdicts, key=anomaly.verdicts.__getitem__, default="")
+    return {
+        "score": anomaly.score,
+        "peak_score": anomaly.peak,
+        "trend": anomaly.trend,
+        "sensors": sensors,
+        "resembles": verdict or None,
+    }
+
+
+def blamed(sensors: list[dict[str, Any]]) -> set[str]:
+    """Of the sensors that an alarm lists, those that it is about."""
+    return {s["name"] for s in sensors if s is sensors[0] or s["share"] >= INVOLVED_SHARE}
+
+
+def _furthest(observed: Floats, explanation: Explanation, column: int) -> list[float] | None:
+    values, expected = observed[:, column], explanation.expected[:, column]
+    with np.errstate(all="ignore"):
+        misses = np.minimum(np.abs(values - expected) / explanation.spread[:, column], 1e300)
+    row = int(np.nan_to_num(misses, nan=-1).argmax())
+    seen = [float(values[row]), float(expected[row]), float(misses[row])]
+    return seen if np.isfinite(seen).all() else None

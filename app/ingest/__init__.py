@@ -1,0 +1,3 @@
+"""From a `batch` of readings to one commit. Use `writer` in a service, and `pipeline` without one.
+`timers` does what falls due with no reading.
+"""

@@ -1,0 +1,1 @@
+"""What people read: `fleet`, `readings`, `overview`, `charts` and `evidence`. Nothing here writes."""

@@ -1,0 +1,67 @@
+"""What the model in use can see of each sensor: its sensitivity, or why it is not watched."""
+
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from faultwatch.app.assets.records import Asset, Sensor
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.tables import assets, models
+
+
+class Learnt(NamedTuple):
+    """One sensor's entries in a model's details, under the names that they have there."""
+
+    sigma_ratio: float | None = None
+    sensitivity: float | None = None
+    counters: bool = False
+    periods: float = 0.0
+
+
+def learnt(tx: Tx, found: list[Asset]) -> dict[int, dict[int, Learnt]]:
+    """By asset and slot, for the assets that have a model."""
+    in_use = (models.c.asset_id == assets.c.id) & (models.c.version == assets.c.model)
+    columns = (models.c.details[name] for name in ("slots", *Learnt._fields))
+    query = sa.select(assets.c.id, *columns).join(models, in_use)
+    rows = tx.conn.execute(query.where(assets.c.id.in_([asset.id for asset in found])))
+    return {
+        key: {slot: Learnt(*entries) for slot, *entries in zip(*lists, strict=True)}
+        for key, *lists in rows
+    }
+
+
+def view(asset: Asset, sensor: Sensor, known: Learnt) -> dict[str, Any]:
+    why = _unwatched(asset, sensor, known)
+    return {
+        "period": (known.periods or None) if sensor.period is None else sensor.period,
+        "sigma_ratio": known.sigma_ratio if sensor.in_use else None,
+        "sensitivity": None if why else known.sensitivity,
+        "unwatched": why,
+    }
+
+
+def _unwatched(asset: Asset, sensor: Sensor, known: Learnt) -> str | None:
+    if not sensor.in_use:
+        return f"It is {'retired' if sensor.retired else 'ignored'}."
+    if sensor.role == "context":
+        return "It is context: it explains the others, and only asks about values that are new."
+    if asset.model is None:
+        return "The asset has no model yet."
+    if known.sigma_ratio is None:
+        if asset.held:
+            return f"Version {asset.model} is held, and does not know it. Release the hold."
+        return "No model has had enough of its values yet."
+    if sensor.slot in asset.state.silent:
+        return "It is not reporting."
+    if sensor.slot in asset.state.stuck:
+        return "It is stuck at one value."
+    if known.sensitivity is None:
+        if known.periods:
+            return "It is a direction that has pointed every way, so no value of it is unusual."
+        return "The model in use found no step in it that would alarm. Train a new one."
+    if known.counters:
+        return (
+            "It is a counter, so only its rate is watched: a lasting change of "
+            f"{known.sensitivity:.2g} in its rise between readings alarms."
+        )
+    return None

@@ -1,0 +1,64 @@
+"""Assets and their sensors, as users read them."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from faultwatch.app.assets import records as assets
+from faultwatch.app.assets import schedule
+from faultwatch.app.assets.records import Asset
+from faultwatch.app.db import tables
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.paging import Paging
+from faultwatch.app.queries import coverage
+
+
+def describe(tx: Tx, name: str) -> dict[str, Any]:
+    return views(tx, [assets.load(tx, name)])[0]
+
+
+def listing(tx: Tx, paging: Paging) -> dict[str, Any]:
+    ids = tables.assets.c.id
+    page = paging.fetch(tx, sa.select(ids), [ids], lambda row: row.id, descending=False)
+    return page | {"items": views(tx, assets.load_many(tx, ids.in_(page["items"])))}
+
+
+def timezone(tx: Tx, name: str | None) -> str:
+    settings = tx.conn.scalar(
+        sa.select(tables.assets.c.settings).where(tables.assets.c.name == name)
+    )
+    return (settings or {}).get("timezone", "UTC")
+
+
+def views(tx: Tx, found: list[Asset]) -> list[dict[str, Any]]:
+    learnt = coverage.learnt(tx, found)
+    return [_view(asset, learnt.get(asset.id, {})) for asset in found]
+
+
+def _view(asset: Asset, learnt: dict[int, coverage.Learnt]) -> dict[str, Any]:
+    plain = (
+        "name",
+        "readings",
+        "first_time",
+        "last_time",
+        "score",
+        "model",
+        "held",
+        "training",
+        "training_error",
+    )
+    return {
+        **dict(asset.settings),
+        **{key: getattr(asset, key) for key in plain},
+        "phase": schedule.phase(asset),
+        "waiting_for": schedule.waiting_for(asset),
+        "next_check": schedule.readings_to_next_check(asset),
+        "features": [
+            {
+                **{key: getattr(sensor, key) for key in sensor.__slots__},
+                "samples": asset.state.samples[sensor.slot],
+                **coverage.view(asset, sensor, learnt.get(sensor.slot, coverage.Learnt())),
+            }
+            for sensor in asset.sensors
+        ],
+    }

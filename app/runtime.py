@@ -1,0 +1,51 @@
+"""The running service's parts, started and stopped together."""
+
+from contextlib import ExitStack
+from typing import Protocol
+
+from faultwatch.app.actions import deletion
+from faultwatch.app.db.database import Database
+from faultwatch.app.ingest.pipeline import Ingest
+from faultwatch.app.ingest.timers import Timers
+from faultwatch.app.ingest.writer import Writer
+from faultwatch.app.queries import fleet
+from faultwatch.app.routine import Routine
+from faultwatch.app.settings import Settings
+from faultwatch.app.tokens import Keyring
+from faultwatch.app.training.trainer import Trainer
+
+
+class Part(Protocol):
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
+
+
+class Runtime:
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self.db = db
+        self.settings = settings
+        self.keyring = Keyring(db, settings)
+        self.trainer = Trainer(db, settings)
+        self.writer = Writer(
+            Ingest(db, settings.future_seconds, settings.cache_mb), self.trainer.nudge
+        )
+        self.parts: list[Part] = [
+            self.trainer,
+            self.writer,
+            Routine("timers", Timers(db).step, 1),
+        ]
+        if days := settings.retention_days:
+            self.parts.append(Routine("retention", lambda: deletion.expire(db, days), 3600))
+
+    def run(self) -> ExitStack:
+        """Start every part. Leaving the stack stops them, inputs first."""
+        with ExitStack() as stack:
+            stack.callback(self.db.close)
+            for part in self.parts:
+                part.start()
+                stack.callback(part.stop)
+            return stack.pop_all()
+
+    def timezone(self, asset: str | None) -> str:
+        with self.db.read() as tx:
+            return fleet.timezone(tx, asset)

@@ -1,0 +1,95 @@
+"""An asset's numbered models: loading, listing, rolling back and holding."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from faultwatch.app.assets import records as assets
+from faultwatch.app.assets.records import Asset
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.paging import Paging
+from faultwatch.app.db.tables import models
+from faultwatch.app.errors import NotFoundError
+from faultwatch.app.scoring.profiles import Profile
+from faultwatch.models.scorer import Scorer
+
+_ABOUT = [column for column in models.c if column.name != "data"]
+
+
+@dataclass(slots=True)
+class Model:
+    version: int
+    scorer: Scorer
+    slots: list[int]  # the sensor behind each of the scorer's columns
+    names: list[str]
+    columns: Any  # the same, as the quickest index
+    profile: Profile
+
+
+def load(tx: Tx, asset: Asset, version: int | None) -> Model | None:
+    if version is None:
+        return None
+    query = sa.select(models.c.details, models.c.data).where(is_version(asset, version))
+    details, data = tx.conn.execute(query).one()
+    profile = {name: np.array(value, float) for name, value in details["habits"].items()}
+    slots = details["slots"]
+    columns = slice(len(slots)) if slots == list(range(len(slots))) else np.array(slots)
+    interval = float(profile.pop("interval"))
+    names = [asset.sensors[slot].name for slot in slots]
+    return Model(version, Scorer.loads(data), slots, names, columns, Profile(interval, **profile))
+
+
+def facts(scorer: Scorer) -> dict[str, Any]:
+    """What is stored beside a model, so that it need not be loaded to be described."""
+    names = "mu", "faults", "samples", "sigma_ratio", "sensitivity", "counters"
+    return {name: getattr(scorer, name) for name in names} | {"periods": scorer.signals.period}
+
+
+def newest(tx: Tx, asset: Asset) -> int | None:
+    return tx.conn.scalar(
+        sa.select(sa.func.max(models.c.version)).where(models.c.asset_id == asset.id)
+    )
+
+
+def describe(tx: Tx, asset: Asset, version: int) -> dict[str, Any]:
+    row = tx.conn.execute(sa.select(*_ABOUT).where(is_version(asset, version))).first()
+    if row is None:
+        raise NotFoundError(
+            f"{asset.name!r} has no model {version}: its /models lists them.", "version"
+        )
+    return _view(asset, row)
+
+
+def listing(tx: Tx, name: str, paging: Paging) -> dict[str, Any]:
+    asset = assets.load(tx, name)
+    query = sa.select(*_ABOUT).where(models.c.asset_id == asset.id)
+    return paging.fetch(tx, query, [models.c.version], lambda row: _view(asset, row))
+
+
+def is_version(asset: Asset, version: int) -> sa.ColumnElement[bool]:
+    return (models.c.asset_id == asset.id) & (models.c.version == version)
+
+
+def _view(asset: Asset, row: Any) -> dict[str, Any]:
+    details = row.details
+    columns = zip(details["slots"], details["samples"], details["sigma_ratio"], strict=True)
+    return {
+        "version": row.version,
+        "active": row.version == asset.model,
+        "held": asset.held and row.version == asset.model,
+        "reason": row.reason,
+        "created": row.created,
+        "author": row.author,
+        "activated_by": next((a["author"] for a in details.get("activations", [])[::-1]), None),
+        "mu": details["mu"],
+        "faults": details["faults"],
+        "readings": details["readings"],
+        "baseline": [{"from": start, "to": end} for start, end in details["recipe"]["ranges"]],
+        "labels": details["recipe"]["labels"],
+        "features": [
+            {"name": asset.sensors[slot].name, "effective_samples": samples, "sigma_ratio": ratio}
+            for slot, samples, ratio in columns
+        ],
+    }

@@ -1,0 +1,366 @@
+"""Follows each sensor's severity, and groups the sensors that go out together into anomalies.
+
+There is no I/O here. The result does not depend on how readings are batched.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from faultwatch.app.arrays import Flags, Floats
+from faultwatch.app.times import SECOND, Times
+from faultwatch.app.tracking.limits import OFF_READINGS, STALE, Delays, Event
+from faultwatch.models.scorer import Assessment
+
+# Severities are ratios to a limit. Above NEAR a sensor is followed, and above DEADBAND it keeps
+# its alarm going. In between, a reading counts only in part towards the off-delay, so that a fault
+# which hovers about the limit is one alarm.
+NEAR = 0.5
+DEADBAND = 0.8
+HOVERING = 0.1
+# With no on-delay set, a sensor alarms when its squared severities add up to this: after 8 marginal
+# readings, or 2 at twice the limit.
+EVIDENCE = 8.0
+# Sensors that set out within this many readings of one another belong to one fault. It is also how
+# long the smoothed statistics take to reach their level.
+TOGETHER = 32
+# An alarm calls again when one of its sensors is this many times as far out as when last noticed.
+WORSE = 2.0
+# An alarm's sensors are ranked over this many readings at a time.
+REVIEW_READINGS = 8
+# The relative change in severity that counts as a trend, and the most readings to look back over.
+TREND = 0.12
+TREND_READINGS = 1000
+# A context that is unfamiliar again this soon, as on every hot afternoon, stays one question.
+RECURRENCE = 3 * 86400 * SECOND
+
+Kind = Literal["anomaly", "unfamiliar"]
+
+
+@dataclass
+class Excursion:
+    """One sensor away from its normal. Counts are in the tracker's `readings`."""
+
+    start: int  # the time at which it set out
+    opened: int
+    since: int = 0  # when it last came near its limit, or leapt
+    level: float = 0.0  # its severity, smoothed
+    evidence: float = 0.0
+    out_since: int = 0  # the time of the first reading in `evidence`
+    allowance: float = 0.0  # the part of its severity that came slowly enough to be drift
+    calm: float = 0.0
+    calm_since: int = 0
+    noticed: float = 0.0  # its level when people last heard of it
+    noticed_at: int = 0
+
+    def discount(self, strict: float, lasting: float) -> float:
+        """Its severity less the allowance, which is at most the model's room for drift."""
+        return max(lasting, strict - self.allowance)
+
+
+@dataclass
+class Anomaly:
+    """The sensors that are out for one reason. It is an alarm for as long as it has `members`."""
+
+    kind: Kind
+    start: int
+    last: int  # the time of the latest reading that was out
+    members: list[str]
+    # Every sensor that it has had or blamed. If one of them goes out again, that is no new fault.
+    involved: list[str] = field(default_factory=list)
+    grew: int = 0  # the tracker's count when it was raised, or last gained a sensor
+    readings: int = 0
+    outliers: int = 0
+    next_review: int = 0
+    score: float = 0.0
+    peak: float = 0.0
+    recent: float = 0.0  # its score, smoothed over a short and a long part of its life
+    earlier: float = 0.0
+
+    # What the alarm has made of it.
+    alarm: int | None = None
+    resumes: int | None = None  # an `unfamiliar` alarm that has asked the same question lately
+    leaders: list[str] = field(default_factory=list)  # the sensors that began it
+    weights: dict[str, float] = field(default_factory=dict)
+    # Where each sensor lay furthest out: observed, expected, and how many spreads that is.
+    sightings: dict[str, list[float]] = field(default_factory=dict)
+    verdicts: dict[str, int] = field(default_factory=dict)
+    learnt_at: int = 0
+
+    @property
+    def trend(self) -> str:
+        if self.recent > (1 + TREND) * self.earlier:
+            return "worsening"
+        fading = self.recent < (1 - TREND) * self.earlier or self.recent < DEADBAND
+        return "recovering" if fading else "steady"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a model makes of some readings. Columns are the sensors in `names`.
+
+    `without` assesses one row again, with some sensors not believed about the others.
+    """
+
+    times: Times
+    names: list[str]
+    context: Flags
+    pace: Floats
+    assessment: Assessment
+    without: Callable[[int, frozenset[str]], tuple[Floats, Floats]]
+
+
+def is_near(assessment: Assessment) -> Flags:
+    """(rows, sensors): where there is anything for the tracker to do."""
+    return (assessment.severity > NEAR) | (np.fmax(assessment.outlier, assessment.leap) > 1)
+
+
+@dataclass
+class Tracker:
+    readings: int = 0  # counted only while something is being followed
+    latest: int = 0  # the time of the last of those
+    excursions: dict[str, Excursion] = field(default_factory=dict)
+    anomalies: list[Anomaly] = field(default_factory=list)
+    # Severities that raise nothing, because a model that knows them is on its way.
+    excused: dict[str, float] = field(default_factory=dict)
+    # The size and time of each sensor's last alarm on one reading. A like one must last, to alarm.
+    leaps: dict[str, tuple[float, int]] = field(default_factory=dict)
+    question: Anomaly | None = None  # the last `unfamiliar` alarm that cleared
+
+    def find(self, alarm: int) -> Anomaly | None:
+        return next((anomaly for anomaly in self.anomalies if anomaly.alarm == alarm), None)
+
+    def for_old_readings(self) -> "Tracker":
+        """A tracker with no alarms, which allows the drift that this one has followed."""
+        drifted = {
+            name: Excursion(0, -TOGETHER, allowance=excursion.allowance)
+            for name, excursion in self.excursions.items()
+        }
+        return Tracker(excursions=drifted, excused=self.excused)
+
+    def forget(self, anomaly: Anomaly) -> None:
+        self.anomalies.remove(anomaly)
+        for name in anomaly.members:
+            self.excursions.pop(name, None)
+
+    def excuse(self, anomaly: Anomaly) -> None:
+        """Its sensors, and any on their way out, may stay as they are until the next model."""
+        others = self.accounted_for(anomaly)
+        for name, excursion in self.excursions.items():
+            if name not in others:
+                self.excused[name] = WORSE * max(excursion.level, anomaly.score, 1)
+
+    def notice(self, anomaly: Anomaly) -> None:
+        """Someone has seen it as it is now, so worse is measured from here."""
+        for name in anomaly.members:
+            excursion = self.excursions[name]
+            excursion.noticed = max(excursion.noticed, excursion.level)
+
+    def accounted_for(self, but: Anomaly | None = None) -> frozenset[str]:
+        """The sensors that are known to be wrong, and so explain what their neighbours seem to do."""
+        others = (a for a in self.anomalies if a is not but and a.kind == "anomaly")
+        return frozenset(self.excused).union(*(a.members + a.leaders[:1] for a in others))
+
+    def follow(
+        self, evidence: Evidence, rows: Times, delays: Delays
+    ) -> Iterator[tuple[Event, int, Anomaly]]:
+        """Go through these rows of the evidence, and yield each event with its row."""
+        near = is_near(evidence.assessment)
+        columns = {name: column for column, name in enumerate(evidence.names)}
+        for row, any_near in zip(
+            rows.tolist(), np.ravel(near[rows].any(axis=1)).tolist(), strict=True
+        ):
+            if not (any_near or self.excursions):
+                continue
+            time = evidence.times.item(row)
+            if self.latest and time - self.latest > max(STALE, 100 * delays.interval):
+                yield from ((Event.CLEAR, row, anomaly) for anomaly in self.anomalies)
+                self.anomalies, self.excursions = [], {}
+            self.readings, self.latest = self.readings + 1, time
+            for column in np.flatnonzero(near[row]).tolist() if any_near else ():
+                if (name := evidence.names[column]) not in self.excursions:
+                    self.excursions[name] = Excursion(time, self.readings, self.readings)
+                self.excursions[name].start = self.excursions[name].start or time
+            yield from self._step(evidence, columns, row, near[row], delays)
+
+    def _step(
+        self, evidence: Evidence, columns: dict[str, int], row: int, near: Flags, delays: Delays
+    ) -> Iterator[tuple[Event, int, Anomaly]]:
+        time = self.latest
+        severities = {
+            name: self._severity(evidence, row, name, columns[name]) if name in columns else 0.0
+            for name in self.excursions
+        }
+        for anomaly in list(self.anomalies):
+            wrong = self.accounted_for(anomaly).difference(anomaly.members)
+            for name in anomaly.members:
+                if wrong and severities[name] > NEAR:
+                    own = self._apart_from(wrong, evidence, row, name, columns[name])
+                    severities[name] = min(severities[name], own)
+            if event := self._continue(anomaly, severities, delays):
+                yield event, row, anomaly
+
+        members = {name for anomaly in self.anomalies for name in anomaly.members}
+        # The furthest out goes first, as it may explain the rest.
+        waiting = sorted(severities.keys() - members, key=lambda n: (-_or_zero(severities[n]), n))
+        for name in waiting:
+            excursion, column = self.excursions[name], columns.get(name)
+            if column is None:
+                del self.excursions[name]
+                continue
+            severity, leap = severities[name], self._leap(evidence, row, name, column)
+            if severity > 1 and (wrong := self.accounted_for() - {name}):
+                severity = min(severity, self._apart_from(wrong, evidence, row, name, column))
+            if leap:
+                severity = max(evidence.assessment.outlier.item(row, column), 1)
+            if leap or self._has_lasted(excursion, severity, delays):
+                kind: Kind = "unfamiliar" if evidence.context[column] else "anomaly"
+                if raised := self._admit(name, kind, severity, leap):
+                    yield Event.RAISE, row, raised
+            elif severity <= 1:
+                strict, pace = evidence.assessment.severity.item(row, column), evidence.pace[column]
+                change = max(strict - NEAR / 2, 0) - excursion.allowance
+                excursion.allowance += float(min(max(change, -pace), pace))
+                if not (near[column] or excursion.evidence or excursion.allowance > NEAR / 2):
+                    del self.excursions[name]
+                elif self.readings - excursion.opened > TOGETHER and not excursion.evidence:
+                    excursion.start, excursion.opened = time, self.readings
+
+    def _severity(self, evidence: Evidence, row: int, name: str, column: int) -> float:
+        """NaN where the reading says nothing about the sensor."""
+        strict = evidence.assessment.severity.item(row, column)
+        if strict != strict:
+            return strict
+        if strict <= self.excused.get(name, 0):
+            return 0.0
+        lasting = evidence.assessment.lasting.item(row, column)
+        return self.excursions[name].discount(strict, lasting)
+
+    def _apart_from(
+        self, wrong: frozenset[str], evidence: Evidence, row: int, name: str, column: int
+    ) -> float:
+        """A sensor's severity, when those that are known to be `wrong` are not believed about it."""
+        strict, lasting = (values.item(column) for values in evidence.without(row, wrong))
+        return self.excursions[name].discount(strict, lasting)
+
+    def _leap(self, evidence: Evidence, row: int, name: str, column: int) -> bool:
+        size = evidence.assessment.leap.item(row, column)
+        if size <= 1 or name in self.excused:
+            return False
+        before, when = self.leaps.get(name, (0.0, 0))
+        if size <= WORSE * before and self.latest - when <= STALE:
+            return False
+        self.leaps[name] = size, self.latest
+        return True
+
+    def _has_lasted(self, excursion: Excursion, severity: float, delays: Delays) -> bool:
+        if severity != severity:
+            return False
+        if severity < NEAR or severity > WORSE * excursion.level:
+            excursion.since = self.readings
+        excursion.level += (severity - excursion.level) / REVIEW_READINGS
+        if severity <= 1:
+            excursion.evidence = max(excursion.evidence - 1, 0)
+            return False
+        if not excursion.evidence:
+            excursion.out_since = self.latest
+        excursion.evidence = min(excursion.evidence + min(severity, 2) ** 2, EVIDENCE)
+        if delays.on is None:
+            return excursion.evidence >= EVIDENCE
+        return self.latest - excursion.out_since >= delays.on
+
+    def _admit(self, name: str, kind: Kind, severity: float, leap: bool) -> Anomaly | None:
+        """Make a sensor a member of the anomaly that it belongs to. Returns that, if it is new."""
+        excursion = self.excursions[name]
+        if leap:
+            excursion.since = self.readings
+        excursion.calm, excursion.calm_since = 0, self.latest
+        excursion.level = excursion.noticed = severity
+        excursion.noticed_at = self.readings
+        alike = [anomaly for anomaly in self.anomalies[::-1] if anomaly.kind == kind]
+        homes = [anomaly for anomaly in alike if name in anomaly.involved or kind == "unfamiliar"]
+        homes += [anomaly for anomaly in alike if excursion.since <= anomaly.grew + TOGETHER / 2]
+        for anomaly in homes[:1]:
+            if excursion.since > anomaly.grew + TOGETHER:  # a move of its own may yet be news
+                excursion.noticed, excursion.noticed_at = 1.0, self.readings - 2 * TOGETHER
+            elif name not in anomaly.involved:
+                anomaly.grew = self.readings
+            anomaly.members.append(name)
+            anomaly.involved = sorted({*anomaly.involved, name})
+            return None
+        anomaly = Anomaly(kind, excursion.start, self.latest, [name], [name], self.readings)
+        anomaly.readings = anomaly.outliers = self.readings - excursion.opened + 1
+        anomaly.score = anomaly.peak = anomaly.recent = anomaly.earlier = severity
+        asked = self.question if kind == "unfamiliar" else None
+        if asked and name in asked.involved and self.latest - asked.last < RECURRENCE:
+            anomaly.resumes, anomaly.involved = asked.alarm, asked.involved
+        self.anomalies.append(anomaly)
+        return anomaly
+
+    def _continue(
+        self, anomaly: Anomaly, severities: dict[str, float], delays: Delays
+    ) -> Event | None:
+        known = {name: s for name in anomaly.members if (s := severities[name]) == s}
+        if not known:
+            return None
+        worse = False
+        for name, severity in known.items():
+            excursion = self.excursions[name]
+            excursion.level += (severity - excursion.level) / REVIEW_READINGS
+            if _is_back(excursion, severity, self.latest, delays):
+                anomaly.members.remove(name)
+                excursion.evidence = 0
+            elif self.readings - excursion.noticed_at < 2 * TOGETHER and (
+                excursion.level < WORSE**3 * excursion.noticed or anomaly.readings < TOGETHER
+            ):
+                excursion.noticed = max(excursion.noticed, excursion.level)
+            elif excursion.level >= WORSE * max(excursion.noticed, 1):
+                worse = anomaly.kind == "anomaly"
+        if not anomaly.members:
+            self.anomalies.remove(anomaly)
+            if anomaly.kind == "unfamiliar":
+                self.question = anomaly
+            return Event.CLEAR
+
+        _note_score(anomaly, max(known.values()), self.latest)
+        if worse:
+            self.notice(anomaly)
+            for name in anomaly.members:
+                self.excursions[name].noticed_at = self.readings
+            return Event.WORSE
+        if anomaly.score <= 1 or anomaly.outliers < anomaly.next_review:
+            return None
+        wait = min(max(REVIEW_READINGS, anomaly.outliers // 4), 2 * TOGETHER)
+        anomaly.next_review = anomaly.outliers + wait
+        return Event.REVIEW
+
+
+def _is_back(excursion: Excursion, severity: float, time: int, delays: Delays) -> bool:
+    if severity > DEADBAND:
+        excursion.calm, excursion.calm_since = 0, time
+        return False
+    excursion.calm += 1 if severity < NEAR else HOVERING
+    if delays.off is not None:
+        return time - excursion.calm_since >= delays.off
+    return excursion.calm >= OFF_READINGS
+
+
+def _note_score(anomaly: Anomaly, score: float, time: int) -> None:
+    anomaly.readings += 1
+    anomaly.score, anomaly.peak = score, max(anomaly.peak, score)
+    if score > 1:
+        anomaly.last, anomaly.outliers = time, anomaly.outliers + 1
+    # A trend is judged at the pace of the alarm's own life. Its first rise is only the onset.
+    memory = min(anomaly.readings / 3, TREND_READINGS)
+    if anomaly.readings <= TOGETHER:
+        anomaly.recent = score
+        anomaly.earlier = max(anomaly.earlier, score)
+    else:
+        anomaly.recent += (score - anomaly.recent) / min(max(memory / 4, 4), TOGETHER)
+        anomaly.earlier += (score - anomaly.earlier) / memory
+
+
+def _or_zero(value: float) -> float:
+    return value if value == value else 0.0
