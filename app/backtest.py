@@ -24,7 +24,7 @@ from faultwatch.app.inputs.files import Chunk, Table
 from faultwatch.app.queries import fleet
 from faultwatch.app.schemas import AssetSettings, NewLabel, Training
 from faultwatch.app.times import LATEST, Times, format_time
-from faultwatch.app.training import fitting
+from faultwatch.app.training import publishing
 
 ASSET = "backtest"
 # The simulated operator looks this many readings after an alarm is raised, and then this often.
@@ -118,10 +118,10 @@ class _Replay:
         if self.count < self.train_rows:
             return
         if self.count == self.train_rows:
-            self._pin()
-        elif self.operator:
+            return self._pin()
+        if self.operator:
             self._operate()
-        fitting.train_now(self.db, ASSET)
+        publishing.train_now(self.db, ASSET)
 
     def result(self) -> Result:
         with self.db.read() as tx:
@@ -161,7 +161,10 @@ class _Replay:
             "to": format_time(int(self.times[self.count - 1])),
         }
         with self.db.write() as tx:
-            baselines.request_model(tx, ASSET, Training.model_validate(span))
+            number = baselines.request_model(tx, ASSET, Training.model_validate(span))
+        publishing.train_now(self.db, ASSET)
+        with self.db.read() as tx:
+            baselines.is_answered(assets.load(tx, ASSET), number)
 
     def _operate(self) -> None:
         """Label, from the file's own label column, what has been seen of each alarm whose look is due."""

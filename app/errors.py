@@ -33,5 +33,9 @@ class ForbiddenError(FaultwatchError):
     """The token's role does not allow this."""
 
 
+class InternalError(FaultwatchError):
+    """Faultwatch itself has failed. Its log has the details."""
+
+
 class UnavailableError(FaultwatchError):
     """Nothing was stored, and the same request may work shortly."""

@@ -81,7 +81,8 @@ def send(
         report.asset["phase"] == "monitoring" and report.counts["duplicates"] == table.readings
     )
     if healthy and not (covered and unchanged):
-        report.model = client("POST", path("assets", asset, "models"), span | {"add": True})
+        pin = {**span, "add": True, "discard_alarms": True}
+        report.model = client("POST", path("assets", asset, "models"), pin)
         report.asset = client.settled(asset)
     return report
 

@@ -171,12 +171,21 @@ class Feature(BaseModel):
     unwatched: str | None = Field(description="Why the model does not watch it now.")
 
 
+class Answer(BaseModel):
+    message: str | None = Field(None, description="Only where the change must wait: why.")
+
+
+class FeatureAnswer(Feature, Answer):
+    pass
+
+
 class Asset(AssetSettings):
     model_config = ConfigDict(extra="ignore", json_schema_extra=None)
 
     name: str
     phase: Literal["warming_up", "learning", "monitoring"]
     waiting_for: str
+    unwatched: str | None = Field(description="Why the model watches none of its sensors now.")
     readings: int
     first_time: Time | None
     last_time: Time | None
@@ -189,6 +198,10 @@ class Asset(AssetSettings):
         description="No refit falls due within fewer readings than this."
     )
     features: list[Feature]
+
+
+class AssetAnswer(Asset, Answer):
+    pass
 
 
 class AlarmSensor(BaseModel):
@@ -293,6 +306,10 @@ class Change(BaseModel):
     created: Time
 
 
+class ChangeAnswer(Change, Answer):
+    pass
+
+
 class RangeIn(Request):
     start: TimeIn | None = Field(None, alias="from")
     end: TimeIn | None = Field(None, alias="to")
@@ -303,6 +320,10 @@ class Training(RangeIn):
 
     ranges: list[RangeIn] | None = Field(None, min_length=1, max_length=100)
     add: bool = Field(False, description="Keep the frozen baseline, and add to it.")
+    discard_alarms: bool = Field(
+        False,
+        description="Delete the unlabelled alarms that imported history raised in these ranges.",
+    )
 
 
 class Range(BaseModel):

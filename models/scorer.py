@@ -185,12 +185,15 @@ class Scorer:
         if without is not None:
             X = np.where(without, np.nan, X)
         faults = self.known_faults
-        parts = [faults.points(self.statistics(*c)) for c in self._chunks(X, times, skip)]
-        point = np.concatenate(parts).mean(axis=0)
+        point = faults.points(self.summarise(X, times, skip)).mean(axis=0)
         sizes = np.linalg.norm(point, axis=1), np.linalg.norm(faults.signature, axis=1)
         clear = (sizes[0] > np.minimum(sizes[1] / 3, 3)) & np.array(self.fault_names, bool)
         cosines = faults.cosines(point) * clear
         return self.fault_names[cosines.argmax()] if cosines.max() > ALIKE else None
+
+    def summarise(self, X: Array, times: Array | None = None, skip: int = 0) -> Array:
+        """(n − skip, checks, d): the statistics of at least one row."""
+        return np.concatenate([self.statistics(*chunk) for chunk in self._chunks(X, times, skip)])
 
     def statistics(self, X: Array, steps: Array) -> Array:
         """(n − window, checks, d): what the checks look at. `steps` has the seconds before each row."""

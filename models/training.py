@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from faultwatch.models.arrays import Array, Index, Mask, spread_evenly, stack
+from faultwatch.models.errors import UnlearnableError
 from faultwatch.models.faults.balanced import fit_balanced
 from faultwatch.models.faults.fitting import MOST_REFERENCES, fit_fault
 from faultwatch.models.faults.model import Faults
@@ -61,7 +62,7 @@ def learn_health(
         usual[:, members] = np.where(enough, ordinary, teaches[:, members])
     used = usual.any(axis=0)
     if not (used & ~sensors.context).any():
-        raise ValueError(
+        raise UnlearnableError(
             f"No monitored sensor has {FEWEST_VALUES} healthy values to learn from, "
             f"in {len(rows.X)} sample(s)."
         )

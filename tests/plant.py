@@ -29,6 +29,15 @@ class Pump:
         ]
 
 
+def changed(readings, **values):
+    """The same readings with these sensors' values replaced. None leaves a sensor out."""
+    return [
+        reading
+        | {"values": {k: v for k, v in (reading["values"] | values).items() if v is not None}}
+        for reading in readings
+    ]
+
+
 class Api:
     def __init__(self, http):
         self.http = http
@@ -83,6 +92,15 @@ class Api:
 
     def alarms(self, **params):
         return self.get("/alarms", **params)["items"]
+
+    def standing(self, **params):
+        """The kind and first sensor of each active alarm, oldest first."""
+        found = self.alarms(state="active", **params)[::-1]
+        return [(alarm["kind"], alarm["sensors"][0]["name"]) for alarm in found]
+
+    def undo(self, path, name="pump"):
+        self.call("DELETE", path)
+        return self.settle(name)
 
     def label(self, **label):
         answer = self.post("/labels", label, status=201)

@@ -1,19 +1,24 @@
-"""Assets and their sensors, as users read and change them."""
+"""Changing an asset's settings and sensors."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, get_args
 
-from faultwatch.app.alarms import instruments
+import numpy as np
+
+from faultwatch.app.alarms import decisions, instruments, limits, review
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets import schedule
 from faultwatch.app.assets.records import Asset, Sensor
+from faultwatch.app.assets.state import InstrumentFault
 from faultwatch.app.db import rows, tables
 from faultwatch.app.db.database import Tx
 from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError
 from faultwatch.app.queries import fleet
 from faultwatch.app.schemas import AssetSettings, NewSensor, SensorChange
 from faultwatch.app.times import EARLIEST, LATEST, SECOND
+from faultwatch.app.tracking.delays import OFF_READINGS
+from faultwatch.app.tracking.limits import LimitTracker
 from faultwatch.app.training import angles
 
 
@@ -30,24 +35,25 @@ def configure(tx: Tx, name: str, change: AssetSettings) -> dict[str, Any]:
             )
         assets.add_sensors(tx, asset, [when.sensor])
     asset.settings = after
-    refit = (before.false_alarm_rate, before.running_when) != (
-        after.false_alarm_rate,
-        after.running_when,
-    )
-    if refit and schedule.can_refit(asset):
-        asset.want_model("settings changed", tx.actor)
+    state, retrained = asset.state, asset.wanted
+    if before.running_when != after.running_when:
+        since, state.switch_since, state.stopped = state.switch_since, asset.span[1] + 1, False
+        _retrain(tx, asset, "settings changed", since if before.running_when else None)
+    elif before.false_alarm_rate != after.false_alarm_rate:
+        _retrain(tx, asset, "settings changed")
     if before.silent_after != after.silent_after and asset.patience is not None:
-        asset.patience = int((after.silent_after or 0) * SECOND) or None
+        asset.patience = state.patience = int((after.silent_after or 0) * SECOND) or None
     row = tables.assets.update().where(tables.assets.c.id == asset.id)
     tx.conn.execute(row.values(settings=after.model_dump(exclude_defaults=True)))
     assets.save(tx, asset)
-    return fleet.views(tx, [asset])[0]
+    view = fleet.views(tx, [asset])[0]
+    return schedule.with_notice(asset, view) if asset.wanted > retrained else view
 
 
 def delete(tx: Tx, name: str) -> None:
     asset = assets.load(tx, name, lock=True)
     for row in alarms.find(tx, asset, alarms.ACTIVE):
-        alarms.end_standing(tx, asset, row, "deleted with its asset")
+        decisions.end(tx, asset, row, "deletion", "deleted with its asset")
     rows.delete(tx, asset.id, EARLIEST, LATEST)
     tx.conn.execute(tables.assets.delete().where(tables.assets.c.id == asset.id))
 
@@ -89,41 +95,81 @@ def _change(tx: Tx, asset: Asset, before: Sensor, **values: Any) -> dict[str, An
     row = features.update().where(features.c.asset_id == asset.id, features.c.slot == after.slot)
     tx.conn.execute(row.values(**asdict(after)))
 
-    changed = (before.role, before.retired) != (after.role, after.retired)
+    retrained = asset.wanted
     turns = [(sensor.period, angles.suggested_period(sensor)) for sensor in (before, after)]
-    if changed and schedule.can_refit(asset) and asset.state.samples[after.slot]:
-        asset.want_model(
-            f"{after.name} is now {'retired' if after.retired else after.role}", tx.actor
-        )
-    elif changed and asset.model is not None and before.retired:
-        asset.want_model(f"new sensor {after.name}", tx.actor)
+    if (before.role, before.retired) != (after.role, after.retired):
+        _change_role(tx, asset, before, after)
     elif turns[0] != turns[1] and asset.model is not None and asset.state.samples[after.slot]:
         asset.want_model(f"the period of {after.name} changed", tx.actor)
-    if changed:
-        _release(tx, asset, after.name)
-    if not after.in_use or (before.low, before.high) != (after.low, after.high):
-        tracker = asset.state.limits.get(after.name)
-        if tracker and tracker.episode and tracker.episode.alarm:
-            alarms.end_standing(
-                tx, asset, alarms.fetch(tx, tracker.episode.alarm), "cleared: its limit changed"
-            )
+    if (before.in_use, before.low, before.high) != (after.in_use, after.low, after.high):
+        _change_limits(tx, asset, after)
     if not after.in_use:
-        for kind in ("silent", "stuck"):
-            others = set(getattr(asset.state, kind)) - {after.slot}
+        for kind in get_args(InstrumentFault):
+            others = set(asset.state.slots(kind)) - {after.slot}
             instruments.declare(tx, asset, kind, others, asset.last_time or tx.now)
     assets.save(tx, asset)
-    return fleet.views(tx, [asset])[0]["features"][after.slot]
+    view = fleet.views(tx, [asset])[0]["features"][after.slot]
+    return schedule.with_notice(asset, view) if asset.wanted > retrained else view
 
 
-def _release(tx: Tx, asset: Asset, name: str) -> None:
-    """A sensor whose role has changed leaves its anomaly, which ends if no other is in it."""
-    tracker = asset.state.anomaly
-    for anomaly in [anomaly for anomaly in tracker.anomalies if name in anomaly.members]:
-        if anomaly.members == [name] and anomaly.alarm:
-            row = alarms.fetch(tx, anomaly.alarm)
-            alarms.excuse(tx, asset, row, f"cleared: the role of {name} changed")
-        else:
+def _change_role(tx: Tx, asset: Asset, before: Sensor, after: Sensor) -> None:
+    """It leaves its anomaly, which ends if no other sensor is in it."""
+    state, name = asset.state, after.name
+    since, state.role_since[name] = state.role_since.get(name), asset.span[1]
+    if state.samples[after.slot]:
+        # What it sent meanwhile was not judged as it now will be.
+        reason = f"{name} is now {'retired' if after.retired else after.role}"
+        _retrain(tx, asset, reason, since if after.in_use else None)
+    elif asset.model is not None and before.retired:
+        asset.want_model(f"new sensor {name}", tx.actor)
+    if anomaly := state.anomaly.holding([name]):
+        if anomaly.members != [name]:
             anomaly.members.remove(name)
+        elif anomaly.alarm:
+            note = f"cleared: the role of {name} changed"
+            decisions.excuse(tx, asset, alarms.fetch(tx, anomaly.alarm), decisions.SETTING, note)
+        else:
+            state.anomaly.forget(anomaly)
+
+
+def _change_limits(tx: Tx, asset: Asset, sensor: Sensor) -> None:
+    """Its standing alarm goes on if the newest value is beyond the new limits too, and so does one
+    that an earlier change had ended."""
+    crossing = asset.state.limits.get(sensor.name, LimitTracker()).crossing
+    newest = rows.read(tx, asset.id, asset.width, limit=OFF_READINGS, newest=True).values[
+        :, sensor.slot
+    ]
+    if (
+        crossing
+        and crossing.alarm
+        and sensor.has_limits
+        and len(newest := newest[newest == newest])
+    ):
+        value, limit = newest.item(-1), np.clip(newest, sensor.low, sensor.high).item(-1)
+        if value != limit and (value > limit) == (crossing.worst > crossing.limit):
+            crossing.limit = limit
+            crossing.notice()
+            return alarms.update(tx, crossing.alarm, sensors=limits.listed(sensor, crossing))
+    if crossing and crossing.alarm:
+        row = alarms.fetch(tx, crossing.alarm)
+        decisions.end(tx, asset, row, decisions.SETTING, "cleared: its limit changed")
+    elif tracker := asset.state.limits.get(sensor.name):
+        tracker.crossing = None
+        ended = alarms.find(tx, asset, tables.alarms.c.kind == "limit")
+        own = [row for row in ended if row.sensors[0]["name"] == sensor.name][-1:]
+        if own and own[0].ended_by == decisions.SETTING:
+            review.limits_again(tx, asset, [sensor], own[0].end_time)
+
+
+def _retrain(tx: Tx, asset: Asset, reason: str, unjudged_since: int | None = None) -> None:
+    if not (
+        schedule.can_refit(asset) and any(s.in_use and s.role == "monitored" for s in asset.sensors)
+    ):
+        return
+    if unjudged_since is None:
+        asset.want_model(reason, tx.actor)
+    else:
+        asset.want_review(unjudged_since, reason, tx.actor)
 
 
 def _sensor(asset: Asset, name: str) -> Sensor:

@@ -1,8 +1,9 @@
-"""Stored readings: listing them, with estimates for sensors that they predate, and removing them."""
+"""Removing readings: to undo a wrong import, and when they are past retention."""
 
 import numpy as np
 
 from faultwatch.app import spans
+from faultwatch.app.alarms import decisions
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.assets import labels, schedule
 from faultwatch.app.assets import records as assets
@@ -28,16 +29,18 @@ def delete(tx: Tx, name: str, start: int, end: int) -> int:
     doomed = alarms.find(tx, asset, table.c.start_time.between(start, end))
     for alarm in doomed:
         if alarm.end_time is None:
-            alarms.end_standing(tx, asset, alarm, "deleted with its readings")
-    tx.conn.execute(
-        table.delete().where(table.c.asset_id == asset.id, table.c.start_time.between(start, end))
-    )
+            decisions.end(tx, asset, alarm, "deletion", "deleted with its readings")
+    alarms.remove(tx, table.c.asset_id == asset.id, table.c.start_time.between(start, end))
 
     state = asset.state
-    if not state.anomaly.anomalies:
+    gone = {alarm.id for alarm in doomed}
+    state.broken = [broken for broken in state.broken if broken.alarm not in gone]
+    if not any(anomaly.alarm for anomaly in state.anomaly.anomalies):
         state.anomaly = Tracker()
     for tracker in state.limits.values():
         tracker.latest = asset.last_time
+        if tracker.crossing and start <= tracker.crossing.start <= end:
+            tracker.crossing = None
     for label in labels.find(tx, asset, start, end):
         left = stored.count(tx, asset.id, label["start"], label["end"], at_most=1)
         if not left and label["kind"] != "ignore":
@@ -120,15 +123,16 @@ def _erase(tx: Tx, asset: Asset, start: int, end: int) -> int:
         summaries.rebuild(tx, asset.id, asset.width, start, min(end, state.summarised))
     mark = EARLIEST - 1 if asset.last_time is None else asset.last_time
     state.settled, state.summarised = min(state.settled, mark), min(state.summarised, mark)
+    state.scanned = min(state.scanned or mark, mark) if asset.readings else None
     state.unsummarised = stored.count(tx, asset.id, state.summarised + 1, LATEST)
     return deleted
 
 
 def _start_afresh(tx: Tx, asset: Asset) -> None:
     for alarm in alarms.find(tx, asset, alarms.ACTIVE):
-        alarms.end_standing(tx, asset, alarm, "cleared: the baseline was deleted")
+        decisions.end(tx, asset, alarm, "deletion", "cleared: the baseline was deleted")
     asset.state.periods = [Period("baseline", readings=asset.readings)]
-    asset.state.anomaly = Tracker()
+    asset.state.anomaly, asset.state.requests, asset.state.unreviewed = Tracker(), [], None
     if not asset.readings:
         asset.state.joined = {}
     asset.model, asset.held, asset.patience = None, False, None

@@ -4,78 +4,98 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from faultwatch.app.alarms import hindsight
+from faultwatch.app.alarms import decisions, review
 from faultwatch.app.alarms import records as alarms
-from faultwatch.app.assets import labels as stored
+from faultwatch.app.assets import labels, schedule
 from faultwatch.app.assets import records as assets
-from faultwatch.app.assets import schedule
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db import rows, tables
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.tables import labels
-from faultwatch.app.errors import InvalidError, NotFoundError
+from faultwatch.app.db.tables import labels as table
+from faultwatch.app.errors import InvalidError
 from faultwatch.app.schemas import NewLabel
-from faultwatch.app.times import format_time, parse_range
+from faultwatch.app.times import LATEST, format_time, parse_range
+from faultwatch.app.tracking import lifecycle
 
 
 def create(tx: Tx, new: NewLabel) -> dict[str, Any]:
+    alarm = None
     if new.alarm is None:
         asset = assets.load(tx, new.asset or "", lock=True)
         start, end = _range(tx, asset, new)
-        teaches = True
     else:
         asset = assets.load(tx, alarms.fetch(tx, new.alarm).asset_id, lock=True)
         alarm = alarms.fetch(tx, new.alarm)
-        if new.asset not in (None, asset.name):
-            raise InvalidError(
-                f"Alarm {new.alarm} belongs to {asset.name!r}. Leave `asset` out.", "asset"
-            )
+        _check(asset, alarm, new)
         start = alarm.start_time
         end = max(start, asset.last_time or start) if alarm.end_time is None else alarm.end_time
-        if alarm.learnt and alarm.end_time is not None and new.kind != "normal":
-            end = hindsight.true_end(tx, asset, alarm)
-        teaches = alarm.kind in ("anomaly", "limit", "unfamiliar")
-    if new.kind != "ignore" and not teaches:
+
+    values = new.model_dump(include={"kind", "name", "note"}) | {"alarm_id": new.alarm}
+    values |= {"asset_id": asset.id, "start_time": start, "end_time": end}
+    insert = table.insert().values(author=tx.actor, created=tx.now, **values)
+    label = labels.fetch(tx, tx.conn.execute(insert.returning(table.c.id)).scalar_one())
+    teaches = labels.teaches(new.kind, label["alarm_kind"])
+    if teaches and schedule.can_refit(asset):
+        reason = f"{new.kind} label" + (f" {new.name!r}" if new.name else "")
+        if new.kind != "normal" and _was_learnt(tx, asset, alarm, start, end):
+            asset.want_review(start, reason, tx.actor)
+        else:
+            asset.want_model(reason, tx.actor)
+    for row in [alarm] if alarm else _covered(tx, asset, label):
+        _answer(tx, asset, row, label)
+    assets.save(tx, asset)
+
+    overlaps = [x["id"] for x in labels.find(tx, asset, start, end) if _contradicts(x, label)]
+    message = _message(asset, overlaps) if teaches else "It stays quiet for as long as this lasts."
+    return label | {"held": asset.held, "overlaps": overlaps, "message": message}
+
+
+def delete(tx: Tx, label_id: int) -> None:
+    asset = assets.load(tx, labels.fetch(tx, label_id)["asset_id"], lock=True)
+    label = labels.fetch(tx, label_id)
+    marked = alarms.find(tx, asset, tables.alarms.c.label_id == label_id)
+    tx.conn.execute(table.delete().where(table.c.id == label_id))
+    for row in marked:
+        alarms.update(tx, row.id, label_id=None)
+        alarms.record(tx, row.id, "label deleted")
+        if anomaly := asset.state.anomaly.find(row.id):
+            anomaly.side = 0
+        decisions.restore_acknowledgement(tx, row.id)
+    decisions.undo(tx, asset, f"label {label_id}")
+    if label["kind"] == "fault":
+        _forget_name(tx, asset, label["name"])
+    if labels.teaches(label["kind"], label["alarm_kind"]) and schedule.can_refit(asset):
+        if label["kind"] == "fault":
+            asset.want_model("label deleted", tx.actor)
+        else:
+            asset.want_review(label["start"], "label deleted", tx.actor)
+    if label["kind"] == "ignore" and label["alarm"] is None:
+        review.limits_again(tx, asset, asset.sensors, label["start"])
+
+    # The labels that remain now have their say about the alarms that it had answered.
+    for row in marked:
+        for other in labels.find(tx, asset, row.start_time, row.end_time or LATEST):
+            spoken_of = (
+                [x.id for x in _covered(tx, asset, other)]
+                if other["alarm"] is None
+                else [other["alarm"]]
+            )
+            if row.id in spoken_of:
+                _answer(tx, asset, alarms.fetch(tx, row.id), other, again=True)
+    assets.save(tx, asset)
+
+
+def _check(asset: Asset, alarm: Any, new: NewLabel) -> None:
+    if new.asset not in (None, asset.name):
+        raise InvalidError(
+            f"Alarm {new.alarm} belongs to {asset.name!r}. Leave `asset` out.", "asset"
+        )
+    if new.kind != "ignore" and alarm.kind in ("silent", "stuck"):
         raise InvalidError(
             f"A {alarm.kind} alarm is about an instrument, and says nothing of the machine's "
             "health. Acknowledge it, or label it `ignore`.",
             "kind",
         )
-
-    values = new.model_dump(include={"kind", "name", "note"}) | {"alarm_id": new.alarm}
-    values |= {"asset_id": asset.id, "start_time": start, "end_time": end}
-    insert = labels.insert().values(author=tx.actor, created=tx.now, **values)
-    label_id: int = tx.conn.execute(insert.returning(labels.c.id)).scalar_one()
-    if schedule.can_refit(asset):
-        asset.want_model(f"{new.kind} label" + (f" {new.name!r}" if new.name else ""), tx.actor)
-    _apply(tx, asset, label_id, new, start, end)
-    assets.save(tx, asset)
-
-    rivals = labels.c.kind != "normal" if new.kind == "normal" else labels.c.kind == "normal"
-    query = sa.select(labels.c.id).where(
-        labels.c.asset_id == asset.id, rivals, stored.overlaps(start, end)
-    )
-    overlaps = tx.conn.scalars(query).all()
-    view = stored.view(tx.conn.execute(stored.QUERY.where(labels.c.id == label_id)).one())
-    return view | {"held": asset.held, "overlaps": overlaps, "message": _message(asset, overlaps)}
-
-
-def delete(tx: Tx, label_id: int) -> None:
-    asset_id = tx.conn.scalar(sa.select(labels.c.asset_id).where(labels.c.id == label_id))
-    if asset_id is None:
-        raise NotFoundError(f"There is no label {label_id}. GET /labels lists them.", "id")
-    asset = assets.load(tx, asset_id, lock=True)
-    for alarm in alarms.find(tx, asset, tables.alarms.c.label_id == label_id):
-        others = sa.select(sa.func.max(labels.c.id)).where(
-            labels.c.alarm_id == alarm.id, labels.c.id != label_id
-        )
-        alarms.update(tx, alarm.id, label_id=tx.conn.scalar(others))
-        alarms.record(tx, alarm.id, "label deleted")
-    tx.conn.execute(labels.delete().where(labels.c.id == label_id))
-    asset.state.anomaly.excused.clear()
-    if schedule.can_refit(asset):
-        asset.want_model("label deleted", tx.actor)
-    assets.save(tx, asset)
 
 
 def _range(tx: Tx, asset: Asset, new: NewLabel) -> tuple[int, int]:
@@ -87,34 +107,87 @@ def _range(tx: Tx, asset: Asset, new: NewLabel) -> tuple[int, int]:
                 "Check the dates and their time zone.",
                 "start",
             )
-        if end > max(tx.now, asset.last_time or 0):  # nobody can vouch for readings still to come
+        if end > max(tx.now, asset.last_time or 0):  # nobody knows about readings still to come
             end = max(start, tx.now, asset.last_time or 0)
     return start, end
 
 
-def _apply(tx: Tx, asset: Asset, label_id: int, new: NewLabel, start: int, end: int) -> None:
-    """Mark the alarms that the label speaks of, and end those that it calls no fault."""
-    table = tables.alarms
-    kinds = {"fault": table.c.kind == "anomaly", "normal": alarms.BY_MODEL, "ignore": sa.true()}
-    about = kinds[new.kind] & alarms.overlaps(start, end)
-    for alarm in alarms.find(tx, asset, about if new.alarm is None else table.c.id == new.alarm):
-        standing = alarm.end_time is None
-        latest = alarm.end_time if not standing else asset.last_time or alarm.start_time
-        if anomaly := asset.state.anomaly.find(alarm.id):
-            latest = anomaly.last
-        if not (alarm.id == new.alarm or new.kind == "fault" or start <= latest <= end):
-            continue
-        if not (new.kind == "normal" and alarm.label in ("fault", "ignore")):
-            alarms.update(tx, alarm.id, label_id=label_id, learnt=False)
-        alarms.update(tx, alarm.id, acknowledged_by=alarm.acknowledged_by or tx.actor)
-        alarms.record(tx, alarm.id, f"labelled {new.kind}" + (f": {new.name}" if new.name else ""))
-        disputed = any(label["kind"] == "fault" for label in stored.find(tx, asset, latest, latest))
-        if standing and (new.kind == "ignore" or not (disputed or new.kind == "fault")):
-            end_it = alarms.excuse if new.kind == "normal" else alarms.end_standing
-            end_it(tx, asset, alarm, "cleared")
+def _was_learnt(tx: Tx, asset: Asset, alarm: Any, start: int, end: int) -> bool:
+    """Whether this state may have been taken as healthy unasked, and so have come again unseen."""
+    if alarm:
+        return bool(alarm.learnt)
+    learnt = alarms.find(tx, asset, tables.alarms.c.learnt, alarms.overlaps(start, end))
+    return bool(learnt) or any(p.start <= end and p.accepted >= start for p in asset.state.periods)
 
 
-def _message(asset: Asset, overlaps: Any) -> str:
+def _covered(tx: Tx, asset: Asset, label: dict[str, Any]) -> list[Any]:
+    """The alarms that a label on a range speaks of. Only `fault` speaks of one that outlasts it."""
+    kinds = {"fault": tables.alarms.c.kind == "anomaly", "normal": alarms.BY_MODEL}
+    about = kinds.get(label["kind"], sa.true()) & alarms.overlaps(label["start"], label["end"])
+    found = alarms.find(tx, asset, about)
+    return [row for row in found if label["kind"] == "fault" or _latest(asset, row) <= label["end"]]
+
+
+def _latest(asset: Asset, row: Any) -> int:
+    """The last reading at which an alarm was known to be out."""
+    if anomaly := asset.state.anomaly.find(row.id):
+        return anomaly.last
+    return row.end_time or asset.last_time or row.start_time
+
+
+def _answer(tx: Tx, asset: Asset, row: Any, label: dict[str, Any], again: bool = False) -> None:
+    """Mark an alarm with its label, and end it if that calls it no fault."""
+    kind, by = label["kind"], f"label {label['id']}"
+    if not (kind == "normal" and row.label in ("fault", "ignore")):
+        alarms.update(tx, row.id, label_id=label["id"], learnt=False)
+    alarms.apply(tx, row.id, lifecycle.Acknowledged(label["author"]), "")
+    if again:
+        return
+    alarms.record(tx, row.id, f"labelled {kind}" + (f": {label['name']}" if label["name"] else ""))
+
+    anomaly, latest = asset.state.anomaly.find(row.id), _latest(asset, row)
+    if kind == "fault":
+        if anomaly and (seen := anomaly.sightings.get(next(iter(anomaly.leaders), ""))):
+            anomaly.side = 1 if seen[0] > seen[1] else -1
+            anomaly.next_review = 0
+        elif row.end_time is not None and (row.ended_by or "").startswith(("label", "change")):
+            decisions.undo_for(tx, asset, row)  # `fault` beats what had cleared it
+            if schedule.can_refit(asset):
+                asset.want_review(row.start_time, asset.reason or "fault label", tx.actor)
+        return
+    others = labels.find(tx, asset, latest, latest)
+    disputed = any(x["kind"] == "fault" and x["alarm"] in (None, row.id) for x in others)
+    if row.end_time is not None or (kind == "normal" and disputed):
+        return
+    if row.kind in ("silent", "stuck"):
+        decisions.silence(tx, asset, row, by, LATEST if label["alarm"] else label["end"])
+    elif row.kind == "limit" and label["alarm"]:
+        decisions.silence(tx, asset, row, by)
+    else:
+        (decisions.excuse if kind == "normal" else decisions.end)(tx, asset, row, by, "cleared")
+
+
+def _forget_name(tx: Tx, asset: Asset, name: str | None) -> None:
+    """No alarm resembles a fault whose last label is gone."""
+    left = sa.exists().where(
+        table.c.asset_id == asset.id, table.c.kind == "fault", table.c.name == name
+    )
+    if name is None or tx.conn.scalar(sa.select(left)):
+        return
+    for row in alarms.find(tx, asset, tables.alarms.c.resembles == name):
+        alarms.update(tx, row.id, resembles=None)
+    for anomaly in asset.state.anomaly.anomalies:
+        anomaly.verdicts.pop(name, None)
+
+
+def _contradicts(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Answers to different alarms never do."""
+    alarm_ids = {one["alarm"], other["alarm"]} - {None}
+    teach = all(labels.teaches(x["kind"], x["alarm_kind"]) for x in (one, other))
+    return teach and len(alarm_ids) < 2 and (one["kind"] == "normal") != (other["kind"] == "normal")
+
+
+def _message(asset: Asset, overlaps: list[int]) -> str:
     parts = [
         "The model is being retrained with it."
         if asset.training
@@ -123,8 +196,4 @@ def _message(asset: Asset, overlaps: Any) -> str:
     if overlaps:
         ids = ", ".join(map(str, overlaps))
         parts.append(f"It overlaps label {ids}: there, `fault` and `ignore` beat `normal`.")
-    if asset.held:
-        parts.append(
-            f"Version {asset.model} is held, so nothing changes until the hold is released."
-        )
-    return " ".join(parts)
+    return " ".join([*parts, schedule.hold_notice(asset)]).strip()

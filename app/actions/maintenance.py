@@ -4,9 +4,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from faultwatch.app.alarms import decisions, visits
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets import schedule
+from faultwatch.app.assets.records import Asset
 from faultwatch.app.assets.state import Period
 from faultwatch.app.db import rows
 from faultwatch.app.db.database import Tx
@@ -14,7 +16,8 @@ from faultwatch.app.db.paging import Paging
 from faultwatch.app.db.tables import changes
 from faultwatch.app.errors import InvalidError, NotFoundError
 from faultwatch.app.schemas import NewChange
-from faultwatch.app.times import LATEST, parse_time
+from faultwatch.app.scoring import registry
+from faultwatch.app.times import parse_time
 
 
 def add_change(tx: Tx, name: str, new: NewChange, future: int) -> dict[str, Any]:
@@ -29,25 +32,40 @@ def add_change(tx: Tx, name: str, new: NewChange, future: int) -> dict[str, Any]
         asset_id=asset.id, time=time, note=new.note, author=tx.actor, created=tx.now
     )
     change = dict(tx.conn.execute(insert.returning(changes)).mappings().one())
-
-    since = 0
     if schedule.can_refit(asset):
-        if period := schedule.learning_period(asset):
-            schedule.close(asset, period, max(time - 1, period.start))
-        since = rows.count(tx, asset.id, time, LATEST, schedule.LEARNING_READINGS)
-        elapsed = (asset.last_time or time) - time if since else 0
-        asset.state.periods.append(
-            Period("change", time, key=change["id"], readings=since, elapsed=elapsed)
-        )
         asset.want_model("maintenance change", tx.actor)
-    for alarm in alarms.find(tx, asset, alarms.BY_MODEL, alarms.ACTIVE):
-        changed_machine = since and alarm.label is None
-        if changed_machine:
-            alarms.update(tx, alarm.id, learnt=True)
-        end_it = alarms.excuse if changed_machine else alarms.end_standing
-        end_it(tx, asset, alarm, "cleared: maintenance changed the machine")
+        _explain_alarms(tx, asset, open_period(tx, asset, change["id"], time))
     assets.save(tx, asset)
-    return change
+    return schedule.with_notice(asset, change)
+
+
+def open_period(tx: Tx, asset: Asset, change_id: int, time: int) -> Period:
+    """Learn the changed machine from this time. Of the periods of two changes, the later cuts the other short."""
+    periods = asset.state.periods
+    period = Period("change", time, key=change_id)
+    later = min((p.start for p in periods if p.kind == "change" and p.start > time), default=None)
+    if later is not None:
+        period.end = later - 1
+    elif earlier := schedule.learning_period(asset):
+        schedule.close(asset, earlier, max(time - 1, earlier.start))
+    periods.append(period)
+    recount(tx, asset, period)
+    return period
+
+
+def recount(tx: Tx, asset: Asset, period: Period) -> None:
+    """Count a period's progress afresh from the stored readings. It ends where it would have ended."""
+    times = rows.read(
+        tx, asset.id, asset.width, period.start, period.until, schedule.LEARNING_READINGS
+    ).times
+    if not len(times):
+        return
+    last = min(period.until, asset.span[1])
+    end = max(int(times[0]) + schedule.length(asset), int(times[-1]))
+    period.readings = period.watched = max(period.readings, len(times))
+    period.elapsed = min(last, end) - int(times[0])
+    if len(times) == schedule.LEARNING_READINGS and end < last:
+        schedule.close(asset, period, end)
 
 
 def list_changes(tx: Tx, name: str, paging: Paging) -> dict[str, Any]:
@@ -64,9 +82,38 @@ def delete_change(tx: Tx, name: str, change_id: int) -> None:
     state = asset.state
     state.periods = [p for p in state.periods if (p.kind, p.key) != ("change", change_id)]
     for period in state.periods:
-        if period.end == time - 1:  # this change had cut its learning short
-            schedule.reopen(asset, period)
-    state.anomaly.excused.clear()
+        if period.end == time - 1 and schedule.reopen(
+            asset, period
+        ):  # this change had cut it short
+            recount(tx, asset, period)
+    decisions.undo(tx, asset, f"change {change_id}")
     if schedule.can_refit(asset):
-        asset.want_model("maintenance change deleted", tx.actor)
+        asset.want_review(time - 1, "maintenance change deleted", tx.actor)
     assets.save(tx, asset)
+
+
+def _explain_alarms(tx: Tx, asset: Asset, period: Period) -> None:
+    """Clear the alarms that stood at the change, or began with it. A later one is still a fault."""
+    model, time = registry.load(tx, asset, asset.model), period.start
+    by, note = f"change {period.key}", "cleared: maintenance changed the machine"
+    for row in alarms.find(tx, asset, alarms.BY_MODEL, alarms.ACTIVE):
+        anomaly = asset.state.anomaly.find(row.id)
+        if not (
+            model and anomaly and visits.follows_change(tx, asset, model, time, row.start_time)
+        ):
+            continue
+        if anomaly.last < time:
+            decisions.end(tx, asset, row, by, note)
+        elif row.label != "fault" and not row.resembles:
+            alarms.update(tx, row.id, learnt=True)
+            period.accepted = asset.span[1]
+            if anomaly.worsened and anomaly.worsened > time:  # that part is not the change's doing
+                asset.want_review(
+                    max(anomaly.worsened - _lead(model), time + 1), "maintenance change", tx.actor
+                )
+            decisions.excuse(tx, asset, row, by, note)
+
+
+def _lead(model: registry.Model) -> int:
+    """How long a step takes to show in full."""
+    return int(model.scorer.window * model.profile.interval)

@@ -4,30 +4,74 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from faultwatch.app.actions import maintenance
+from faultwatch.app.alarms import decisions, review
 from faultwatch.app.assets import records as assets
+from faultwatch.app.assets.records import Asset
+from faultwatch.app.assets.state import Period
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.tables import models
+from faultwatch.app.db.tables import alarms, changes, models
 from faultwatch.app.scoring import registry
 
 
 def activate(tx: Tx, name: str, version: int) -> dict[str, Any]:
     """Roll back, and hold that version: later fits are kept, but not used."""
     asset = assets.load(tx, name, lock=True)
-    asset.model, asset.held = version, True
-    view = registry.describe(tx, asset, version)
-    asset.state.anomaly.excused.clear()
-    assets.save(tx, asset)
-    event = {"created": tx.now, "author": tx.actor}
-    details = tx.conn.scalar(sa.select(models.c.details).where(registry.is_version(asset, version)))
-    details["activations"] = [*details.get("activations", []), event]
+    registry.describe(tx, asset, version)
+    asset.held = True
+    _switch(tx, asset, version)
+    details = registry.details(tx, asset, version)
+    details.setdefault("activations", []).append({"created": tx.now, "author": tx.actor})
     tx.conn.execute(
         models.update().where(registry.is_version(asset, version)).values(details=details)
     )
-    return view | {"activated_by": tx.actor}
+    return registry.describe(tx, asset, version)
 
 
 def release(tx: Tx, name: str) -> None:
     asset = assets.load(tx, name, lock=True)
-    if asset.held:
-        asset.model, asset.held = registry.newest(tx, asset), False
-        assets.save(tx, asset)
+    if asset.held and (version := registry.newest(tx, asset)):
+        asset.held = False
+        _switch(tx, asset, version)
+
+
+def _switch(tx: Tx, asset: Asset, version: int) -> None:
+    """Use this version, with the baseline that it was fitted to."""
+    state, recipe = asset.state, registry.details(tx, asset, version)["recipe"]
+    asset.model = version
+    state.anomaly.excused.clear()
+    then = [Period(**period) for period in recipe["periods"]]
+    if _pinned(then) != _pinned(state.periods):
+        _restore(tx, asset, then)
+        query = sa.select(alarms.c.ended_by, alarms.c.end_time).where(
+            alarms.c.asset_id == asset.id, alarms.c.ended_by.startswith("baseline ")
+        )
+        since = recipe["newest"] + 1
+        for by, end in tx.conn.execute(query).all():
+            if int(by.split()[1]) > version:
+                decisions.undo(tx, asset, by)
+                since = min(since, end)
+        review.review(tx, asset, registry.load(tx, asset, version), since)
+        if asset.training:  # the fit that is under way has read the other baseline
+            asset.want_model(asset.reason or "requested", tx.actor)
+    assets.save(tx, asset)
+
+
+def _restore(tx: Tx, asset: Asset, then: list[Period]) -> None:
+    """Bring back an old version's periods, with the maintenance and new sensors that stand today."""
+    query = sa.select(changes.c.id, changes.c.time).where(changes.c.asset_id == asset.id)
+    standing = {row.id: row.time for row in tx.conn.execute(query.order_by("time"))}
+    sensors = {p.key: p for p in [*then, *asset.state.periods] if p.kind == "sensor"}
+    own = [p for p in then if p.kind != "sensor" and (p.kind != "change" or p.key in standing)]
+    asset.state.periods = [*own, *sensors.values()]
+    for period in own:
+        if period.end is None:
+            maintenance.recount(tx, asset, period)
+    learnt = max(p.start if p.end is None else p.end for p in own)
+    for key, time in standing.items():
+        if time > learnt and not any((p.kind, p.key) == ("change", key) for p in own):
+            maintenance.open_period(tx, asset, key, time)
+
+
+def _pinned(periods: list[Period]) -> set[tuple[int, int]]:
+    return {(period.start, period.until) for period in periods if period.kind == "pinned"}

@@ -1,1 +1,5 @@
-"""Alarms in the database. `judge` updates them from scored readings, and `records` is for all else."""
+"""Alarms in the database. `records` reads them, and `decisions` is what people do to them.
+
+`anomalies`, `limits` and `instruments` raise and clear them from new readings, each through a
+`judge`; `review` does so from stored ones.
+"""

@@ -7,7 +7,8 @@ import numpy as np
 
 from faultwatch.app.arrays import Floats
 from faultwatch.app.scoring.stream import Scored
-from faultwatch.app.tracking.anomalies import REVIEW_READINGS, Anomaly, Evidence, Tracker
+from faultwatch.app.tracking.anomalies import REVIEW_READINGS, Tracker
+from faultwatch.app.tracking.excursions import Anomaly, Evidence
 from faultwatch.models.scorer import Assessment, Explanation
 
 SENSORS_LISTED = 10
@@ -29,17 +30,26 @@ def evidence(scored: Scored) -> Evidence:
         found = page(row - row % PAGE, wrong)
         return found.severity[row % PAGE], found.lasting[row % PAGE]
 
-    return Evidence(scored.times, names, scorer.context, scorer.pace, scored.assessment, without)
+    activity = scored.model.profile.activity(scored.values, scored.model.slots)
+    found = scorer.context, scorer.pace, scored.assessment
+    return Evidence(scored.times, names, *found, without, *activity, scored.stuck)
 
 
-def review(tracker: Tracker, anomaly: Anomaly, scored: Scored, row: int) -> None:
-    """Add the readings up to this row to the anomaly's account."""
+def review(tracker: Tracker, anomaly: Anomaly, scored: Scored, row: int) -> bool:
+    """Add the readings up to this row to the anomaly's account.
+
+    Returns False instead if they are another fault: the opposite of what it has been labelled.
+    """
     scorer, names = scored.model.scorer, scored.model.names
     window = scored.window(row - min(REVIEW_READINGS, anomaly.outliers) + 1, row)
     frame, _, skip = window
     without = np.isin(names, list(tracker.accounted_for(anomaly) - set(anomaly.members)))
     allowances = [getattr(tracker.excursions.get(name), "allowance", 0) for name in names]
     explanation = scorer.explain(*window, without, np.array(allowances, float))
+    if anomaly.side and anomaly.leaders[0] in names:
+        misses = (frame[skip:] - explanation.expected) * anomaly.side + explanation.spread
+        if np.median(misses[:, names.index(anomaly.leaders[0])]) < 0:
+            return False
     if anomaly.kind == "unfamiliar":
         shares = np.isin(names, anomaly.members) / len(anomaly.members)
     else:
@@ -62,6 +72,7 @@ def review(tracker: Tracker, anomaly: Anomaly, scored: Scored, row: int) -> None
     if scorer.faults and anomaly.kind == "anomaly":
         verdict = scorer.resembles(*window, without) or ""
         anomaly.verdicts[verdict] = anomaly.verdicts.get(verdict, 0) + len(frame) - skip
+    return True
 
 
 def findings(anomaly: Anomaly) -> dict[str, Any]:
@@ -75,13 +86,12 @@ def findings(anomaly: Anomaly) -> dict[str, Any]:
     ]
     if anomaly.kind == "unfamiliar":
         return {"sensors": sensors}
-    verdict = max(anomaly.verdicts, key=anomaly.verdicts.__getitem__, default="")
     return {
         "score": anomaly.score,
         "peak_score": anomaly.peak,
         "trend": anomaly.trend,
         "sensors": sensors,
-        "resembles": verdict or None,
+        "resembles": anomaly.resembles,
     }
 
 

@@ -1,76 +1,120 @@
-"""`silent` and `stuck` alarms. An asset has at most one of each, which lists its sensors."""
+"""`silent` and `stuck` alarms. An asset has at most one of each that is active, listing its sensors."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from faultwatch.app.alarms import outbox
 from faultwatch.app.alarms import records as alarms
+from faultwatch.app.alarms.judge import Judge
 from faultwatch.app.arrays import Flags, Floats
 from faultwatch.app.assets.records import Asset
+from faultwatch.app.assets.state import Broken, InstrumentFault
 from faultwatch.app.db.database import Tx
+from faultwatch.app.db.rows import Rows
 from faultwatch.app.db.tables import alarms as table
-from faultwatch.app.times import Times
+from faultwatch.app.scoring.conditioning import Conditioned
 
 
-def follow(
-    tx: Tx,
-    asset: Asset,
-    kind: str,
-    times: Times,
-    values: Floats,
-    on: Flags,
-    off: Flags,
-    quiet: bool,
-) -> None:
-    """Go through readings where a sensor's condition sets in (`on`) or is over (`off`)."""
-    row = 0
-    while row < len(times):
-        faulty = np.zeros(asset.width, bool)
-        faulty[getattr(asset.state, kind)] = True
+def follow(judge: Judge, rows: Rows, conditioned: Conditioned, cells: Flags | None = None) -> None:
+    """Go on from the last reading. Late readings name the (rows, slots) that are news in `cells`."""
+    asset, shape = judge.asset, rows.values.shape
+    lapse(asset, int(rows.times[-1]))
+    kinds: dict[InstrumentFault, Any] = {"stuck": conditioned.stuck}
+    if cells is None:
+        kinds["silent"] = conditioned.silent
+    for kind, masks in kinds.items():
+        if not asset.state.slots(kind) and (masks is None or not masks[0].any()):
+            continue
+        on, off = masks or (np.zeros(shape, bool), np.ones(shape, bool))
+        on = on & (kind == "stuck" or not judge.quiet)
+        # Instruments may be switched off with their machine, but not the one that says so.
+        if conditioned.running is not None:
+            on = on & (conditioned.running[:, None] | judge.rules.switch)
+        if (unmuted := judge.unmuted(rows.times)) is not None:
+            on = on & unmuted[:, None]
+        if cells is not None:
+            on, off = on & cells, off & cells
+        _follow_changes(judge, kind, rows, on, off)
+
+
+def _follow_changes(judge: Judge, kind: InstrumentFault, rows: Rows, on: Flags, off: Flags) -> None:
+    """Go through the readings at which a sensor's trouble sets in (`on`) or is over (`off`)."""
+    row, asset = 0, judge.asset
+    while row < len(rows):
+        faulty = np.isin(np.arange(asset.width), asset.state.slots(kind))
         flips = np.where(faulty, off[row:], on[row:])
         ahead = np.flatnonzero(flips.any(axis=1))
         if not len(ahead):
             return
-        faulty ^= flips[ahead[0]]
         row += int(ahead[0])
-        declare(
-            tx, asset, kind, np.flatnonzero(faulty).tolist(), int(times[row]), quiet, values[row]
-        )
+        slots = np.flatnonzero(faulty ^ flips[ahead[0]]).tolist()
+        declare(judge.tx, asset, kind, slots, int(rows.times[row]), judge.quiet, rows.values[row])
         row += 1
 
 
 def declare(
     tx: Tx,
     asset: Asset,
-    kind: str,
+    kind: InstrumentFault,
     slots: Iterable[int],
     time: int,
     quiet: bool = False,
     values: Floats | None = None,
 ) -> None:
-    """Make the standing alarm of this kind name exactly these sensors."""
-    before, after = set(getattr(asset.state, kind)), sorted(slots)
-    if before == set(after):
-        return
-    setattr(asset.state, kind, after)
-    sensors = [
+    """Exactly these sensors are now silent, or stuck."""
+    now, state = set(slots), asset.state
+    new = sorted(now.difference(state.slots(kind)))
+    for broken in [broken for broken in state.broken if broken.kind == kind]:
+        left = [slot for slot in broken.slots if slot in now]
+        joining, new = (new, []) if broken.ignored_until is None else ([], new)
+        if left == broken.slots and not joining:
+            continue
+        broken.slots = sorted(left + joining)
+        if not broken.slots:
+            state.broken.remove(broken)
+            alarms.clear(tx, broken.alarm, time, time)
+        elif broken.ignored_until is None:
+            alarms.update(tx, broken.alarm, sensors=_listed(asset, broken.slots, values))
+        if joining:
+            alarms.escalate(tx, broken.alarm, f"more sensors are {kind}", quiet)
+    if new:
+        facts = {"start_time": time, "raised_time": time, "sensors": _listed(asset, new, values)}
+        state.broken.append(Broken(kind, alarms.create(tx, asset, kind, quiet, **facts), new))
+
+
+def heard_late(tx: Tx, asset: Asset, slots: list[int]) -> None:
+    """These sensors were not silent after all. An alarm about them that nobody has heard of goes."""
+    for broken in [
+        b for b in asset.state.broken if b.kind == "silent" and set(b.slots) <= set(slots)
+    ]:
+        row = alarms.fetch(tx, broken.alarm)
+        untouched = not (row.acknowledged_by or row.shelved_until)
+        if (
+            untouched
+            and tx.now - row.created < outbox.GATHER
+            and outbox.retract(tx, row.id, row.created)
+        ):
+            asset.state.broken.remove(broken)
+            alarms.remove(tx, table.c.id == row.id)
+    others = set(asset.state.slots("silent")).difference(slots)
+    declare(tx, asset, "silent", others, asset.last_time or tx.now)
+
+
+def lapse(asset: Asset, time: int) -> None:
+    """Forget the trouble whose `ignore` label has run out, so that it can alarm again."""
+    state = asset.state
+    state.broken = [b for b in state.broken if b.ignored_until is None or b.ignored_until >= time]
+
+
+def _listed(asset: Asset, slots: list[int], values: Floats | None) -> list[dict[str, Any]]:
+    return [
         {
             "name": asset.sensors[slot].name,
-            "share": 1 / len(after),
+            "share": 1 / len(slots),
             "observed": None if values is None else float(values[slot]),
             "expected": None,
         }
-        for slot in after
+        for slot in slots
     ]
-    standing = alarms.find(tx, asset, alarms.ACTIVE, table.c.kind == kind)
-    if after and not standing:
-        alarms.raise_alarm(
-            tx, asset, kind, start_time=time, raised_time=time, sensors=sensors, quiet=quiet
-        )
-    for alarm in standing:
-        if not after:
-            alarms.clear(tx, alarm.id, time, time)
-            continue
-        alarms.update(tx, alarm.id, sensors=sensors)
-        if not before.issuperset(after):
-            alarms.escalate(tx, alarm.id, f"more sensors are {kind}", quiet)

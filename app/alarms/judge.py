@@ -1,178 +1,136 @@
-"""Driving an asset's alarms from its scored readings."""
+"""What every kind of alarm needs while readings are judged: the delays, and filing what was found."""
 
+from collections.abc import Container
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from faultwatch.app.alarms import attribution, instruments
+from faultwatch.app import spans
+from faultwatch.app.alarms import attribution, decisions
 from faultwatch.app.alarms import records as alarms
-from faultwatch.app.arrays import Flags, Floats
-from faultwatch.app.assets import schedule
-from faultwatch.app.assets.records import Asset, Sensor
+from faultwatch.app.arrays import Flags
+from faultwatch.app.assets.records import Asset
+from faultwatch.app.db import rows as stored
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.rows import Rows
 from faultwatch.app.db.tables import alarms as table
-from faultwatch.app.scoring.conditioning import Conditioned
-from faultwatch.app.scoring.stream import Scored
-from faultwatch.app.times import SECOND, Times
-from faultwatch.app.tracking.anomalies import Anomaly, is_near
-from faultwatch.app.tracking.limits import OFF_READINGS, Delays, Event, LimitTracker
+from faultwatch.app.scoring.conditioning import SensorRules
+from faultwatch.app.spans import Span
+from faultwatch.app.times import LATEST, SECOND, Times
+from faultwatch.app.tracking.delays import LATENESS, OFF_READINGS, Delays
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An anomaly or a crossed limit, as its alarm is to have it."""
+
+    kind: str
+    start: int
+    raised: int
+    last: int  # the latest reading that was out
+    values: dict[str, Any]  # the alarm's other columns
+    cleared: int | None = None  # the reading at which it was over, if it is
+    ended_by: str | None = None
 
 
 @dataclass(slots=True)
 class Judge:
     tx: Tx
     asset: Asset
+    rules: SensorRules
+    muted: list[Span]  # labelled ranges, in which nothing alarms
     quiet: bool  # imported history notifies nobody
-    muted: list[tuple[int, int]]  # labelled ranges, in which nothing alarms
-    interval: float
-
-    def counted(self, times: Times, running: Flags | None) -> Flags | None:
-        """Which readings may raise and clear alarms, and count as learning. None is all."""
-        for start, end in self.muted:
-            if end >= times[0] and start <= times[-1]:
-                outside = (times < start) | (times > end)
-                running = outside if running is None else running & outside
-        return running
-
-    def anomalies(self, scored: Scored, late: Times | None = None) -> None:
-        """`late`: these readings are old, and only those at the given times are news."""
-        tracker = self.asset.state.anomaly
-        if not (tracker.excursions or is_near(scored.assessment).any()):
-            return
-        if late is not None:
-            tracker = tracker.for_old_readings()
-        standing = {anomaly.alarm for anomaly in tracker.anomalies}
-        counted = self.counted(scored.times, None)
-        rows = np.arange(len(scored.times)) if counted is None else np.flatnonzero(counted)
-        openings: dict[int, dict[str, Any]] = {}
-
-        def record(anomaly: Anomaly) -> None:
-            found = attribution.findings(anomaly)
-            if late is not None:
-                self._file_late(anomaly.kind, openings[id(anomaly)] | found, anomaly.last, late)
-            elif anomaly.alarm:
-                alarms.update(self.tx, anomaly.alarm, **found)
-
-        for event, row, anomaly in tracker.follow(attribution.evidence(scored), rows, self._delays):
-            time = scored.times.item(row)
-            if event is Event.CLEAR:
-                record(anomaly)
-                if anomaly.alarm:
-                    alarms.clear(self.tx, anomaly.alarm, anomaly.last, time)
-                continue
-            attribution.review(tracker, anomaly, scored, row)
-            if event is Event.RAISE:
-                period = schedule.learning_period(self.asset)
-                openings[id(anomaly)] = values = {
-                    "start_time": anomaly.start,
-                    "raised_time": time,
-                    "model": scored.model.version,
-                    "provisional": period is not None and time >= period.start,
-                    **attribution.findings(anomaly),
-                }
-                if anomaly.resumes and alarms.resume(self.tx, anomaly.resumes):
-                    anomaly.alarm = anomaly.resumes
-                elif late is None:
-                    anomaly.alarm = self._raise(anomaly.kind, values)
-            elif event is Event.WORSE and anomaly.alarm:
-                record(anomaly)
-                alarms.escalate(self.tx, anomaly.alarm, "got clearly worse", self.quiet)
-
-        for anomaly in tracker.anomalies:
-            record(anomaly)
-            goes_on = anomaly.alarm in standing and anomaly.score > 1 and not anomaly.resumes
-            if anomaly.alarm and goes_on and not self.quiet:
-                alarms.go_live(self.tx, anomaly.alarm)
-
-    def limits(self, sensor: Sensor, rows: Rows, counted: Flags | None) -> None:
-        """Values are checked as they arrive, with no model and no wait for the rest of the reading."""
-        values = rows.values[:, sensor.slot]
-        keep = values == values if counted is None else (values == values) & counted
-        times, values = rows.times[keep], values[keep]
-        if not len(times):
-            return
-        tracker = self.asset.state.limits.setdefault(sensor.name, LimitTracker())
-        old = 0 if tracker.latest is None else int(times.searchsorted(tracker.latest, "right"))
-        if old:
-            self._limit(sensor, LimitTracker(), times[:old], values[:old], times[:old])
-        if old < len(times):
-            self._limit(sensor, tracker, times[old:], values[old:], None)
-            tracker.latest = int(times[-1])
-
-    def instruments(self, rows: Rows, conditioned: Conditioned, counted: Flags | None) -> None:
-        state = self.asset.state
-        for kind, standing, masks in (
-            ("silent", state.silent, conditioned.silent),
-            ("stuck", state.stuck, conditioned.stuck),
-        ):
-            if not standing and (masks is None or not masks[0].any()):
-                continue
-            on, off = masks or (np.zeros(rows.values.shape, bool), np.ones(rows.values.shape, bool))
-            if kind == "silent" and self.quiet:
-                on = np.zeros_like(on)
-            if counted is not None:
-                on = on & counted[:, None]
-                # A sensor that reports is not silent, whatever the machine is doing.
-                off = off if kind == "silent" else off & counted[:, None]
-            instruments.follow(
-                self.tx, self.asset, kind, rows.times, rows.values, on, off, self.quiet
-            )
-
-    def _limit(
-        self,
-        sensor: Sensor,
-        tracker: LimitTracker,
-        times: Times,
-        values: Floats,
-        late: Times | None,
-    ) -> None:
-        bounds = np.clip(values, sensor.low, sensor.high)
-        if tracker.episode is None and (bounds == values).all():
-            return
-        standing = tracker.episode.alarm if tracker.episode else None
-        opening: dict[str, Any] = {}
-        for event, row, episode in tracker.follow(times, bounds != values, self._delays):
-            if event is Event.RAISE:
-                seen = {"observed": values.item(row), "expected": bounds.item(row)}
-                opening = {"start_time": episode.start, "raised_time": times.item(row)}
-                opening["sensors"] = [{"name": sensor.name, "share": 1.0, **seen}]
-                if late is None:
-                    episode.alarm = self._raise("limit", opening)
-            elif late is not None:
-                self._file_late("limit", opening, episode.last, late)
-            elif episode.alarm:
-                alarms.clear(self.tx, episode.alarm, episode.last, times.item(row))
-
-        if (last := tracker.episode) and last.raised:
-            if late is not None:
-                self._file_late("limit", opening, last.last, late)
-            elif last.alarm and last.alarm == standing and not self.quiet and not last.calm:
-                alarms.go_live(self.tx, last.alarm)
 
     @property
-    def _delays(self) -> Delays:
+    def delays(self) -> Delays:
         chosen = self.asset.settings.on_delay, self.asset.settings.off_delay
         on, off = (delay if delay is None else int(delay * SECOND) for delay in chosen)
-        return Delays(on, off, self.interval)
+        return Delays(on, off, self.rules.interval)
 
-    def _raise(self, kind: str, values: dict[str, Any]) -> int:
-        return alarms.raise_alarm(self.tx, self.asset, kind, quiet=self.quiet, **values)
+    def unmuted(self, times: Times, among: Flags | None = None) -> Flags | None:
+        """Which readings may raise and clear alarms, and count as learning. None is all."""
+        if not any(end >= times[0] and start <= times[-1] for start, end in self.muted):
+            return among
+        outside = ~spans.cover(self.muted, times)
+        return outside if among is None else among & outside
 
-    def _file_late(self, kind: str, values: dict[str, Any], end: int, news: Times) -> None:
-        """An episode among old readings is an alarm that has cleared, or part of one that we have."""
-        start = values["start_time"]
-        if not ((news >= start) & (news <= end)).any():
-            return
-        margin = int(OFF_READINGS * self.interval)
-        near = alarms.overlaps(start - margin, end + margin)
-        for known in alarms.find(self.tx, self.asset, table.c.kind == kind, near):
-            if attribution.blamed(known.sensors) & attribution.blamed(values["sensors"]):
-                wider = {"start_time": min(known.start_time, start)}
-                if known.end_time is not None:
-                    wider["end_time"] = max(known.end_time, end)
-                if kind == "anomaly":
-                    wider["peak_score"] = max(known.peak_score, values["peak_score"])
-                return alarms.update(self.tx, known.id, **wider)
-        self._raise(kind, values | {"end_time": end, "cleared_time": end + 1})
+    def file(self, found: Finding, alarm: int | None) -> int:
+        """Bring a finding's alarm up to date, raising it first if there is none."""
+        if alarm is None:
+            times = {"start_time": found.start, "raised_time": max(found.raised, found.start)}
+            alarm = alarms.create(
+                self.tx, self.asset, found.kind, self.quiet, **times, **found.values
+            )
+        else:
+            alarms.update(
+                self.tx, alarm, **{k: v for k, v in found.values.items() if k not in _FIXED}
+            )
+        if found.cleared is not None:
+            note = decisions.NOTES.get(found.ended_by or "", "cleared")
+            alarms.clear(self.tx, alarm, found.last, found.cleared, found.ended_by, note)
+        return alarm
+
+    def file_again(self, found: Finding, taken: Container[int | None] = ()) -> int:
+        """`file`, for a finding among readings that have been judged before. It may have an alarm
+        already, which then takes it in. Alarms that are `taken` belong to other findings."""
+        known = self._overlapping(found, taken)
+        if known is None:
+            return self.file(found, None)
+        decided = decisions.stands(known)
+        if decided and found.cleared is None:  # it has outlasted the answer
+            return self.file(Finding(**vars(found) | {"start": known.end_time + 1}), None)
+        if not decided:
+            self._widen(known, found)
+        if found.cleared is None:
+            alarms.resume(self.tx, known.id, self.quiet)
+        return known.id
+
+    def _overlapping(self, found: Finding, taken: Container[int | None]) -> Any:
+        near = alarms.overlaps(*self._within_off_delay(found.start, found.last))
+        blamed = attribution.blamed(found.values["sensors"])
+        rows = [
+            row
+            for row in alarms.find(self.tx, self.asset, table.c.kind == found.kind, near)
+            if row.id not in taken and attribution.blamed(row.sensors) & blamed
+        ]
+
+        def rank(row: Any) -> tuple[bool, int]:
+            end = LATEST if row.end_time is None else row.end_time
+            shared = min(end, found.last) - max(row.start_time, found.start)
+            return row.end_time is None and (found.cleared is None or shared >= 0), shared
+
+        return max(rows, key=rank, default=None)
+
+    def _within_off_delay(self, start: int, end: int) -> Span:
+        """This range, and what lies too close on either side for an alarm to have cleared in between.
+
+        Where readings may still be on their way, only those that have come count.
+        """
+        asset, margin = self.asset, int(OFF_READINGS * self.rules.interval)
+        read = partial(stored.read, self.tx, asset.id, asset.width, limit=OFF_READINGS)
+        oldest = asset.span[1] - LATENESS
+        before, after = (
+            read(oldest, start - 1, newest=True),
+            read(end + 1, LATEST if end > oldest else end),
+        )
+        return min([start - margin, *before.times[:1].tolist()]), max(
+            [end + margin, *after.times[-1:].tolist()]
+        )
+
+    def _widen(self, known: Any, found: Finding) -> None:
+        wider: dict[str, Any] = {"start_time": min(known.start_time, found.start)}
+        if known.end_time is not None and found.last > known.end_time:
+            wider |= {
+                "end_time": found.last,
+                "cleared_time": found.cleared,
+                "ended_by": found.ended_by,
+            }
+        if found.kind == "anomaly":
+            wider["peak_score"] = max(known.peak_score, found.values["peak_score"])
+        elif found.kind == "limit":
+            both = known.sensors, found.values["sensors"]
+            wider["sensors"] = max(both, key=lambda s: abs(s[0]["observed"] - s[0]["expected"]))
+        alarms.update(self.tx, known.id, **wider)
+
+
+# An alarm keeps these as they were when it was raised.
+_FIXED = ("model", "provisional")

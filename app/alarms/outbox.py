@@ -14,6 +14,18 @@ from faultwatch.app.times import SECOND
 GATHER = 10 * SECOND
 
 
+def retract(tx: Tx, alarm_id: int, since: int) -> bool:
+    """Drop an alarm's first message, if it is still waiting for every receiver. Returns whether it was."""
+    query = sa.select(outbox).where(outbox.c.created >= since, outbox.c.attempts == 0)
+    rows = tx.conn.execute(query.with_for_update())
+    waiting = [row for row in rows if [alarm["id"] for alarm in row.alarms] == [alarm_id]]
+    told = tx.conn.scalars(sa.select(destinations.c.id).where(destinations.c.enabled))
+    if not set(told) <= {row.destination_id for row in waiting if row.event == "raised"}:
+        return False
+    tx.conn.execute(outbox.delete().where(outbox.c.id.in_([row.id for row in waiting])))
+    return True
+
+
 def queue(tx: Tx, event: str, alarm: dict[str, Any]) -> None:
     gather = alarm["kind"] == "silent" and event != "shelved"
     query = sa.select(destinations.c.id).where(destinations.c.enabled)

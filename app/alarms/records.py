@@ -1,4 +1,4 @@
-"""Alarm records: raising and clearing them, reading them, and what operators do to them."""
+"""Alarm records: reading them, and storing each step of their lives."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,15 +7,19 @@ import sqlalchemy as sa
 
 from faultwatch.app import metrics
 from faultwatch.app.alarms import outbox
-from faultwatch.app.assets.records import Asset, load, save
+from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.paging import Paging
 from faultwatch.app.db.tables import alarm_events, alarms, assets, labels
-from faultwatch.app.errors import InvalidError, NotFoundError
-from faultwatch.app.times import EARLIEST, LATEST, format_time, parse_time
+from faultwatch.app.errors import NotFoundError
+from faultwatch.app.times import EARLIEST, LATEST
+from faultwatch.app.tracking import lifecycle
+from faultwatch.app.tracking.lifecycle import Status
 
 ACTIVE = alarms.c.end_time.is_(None)
 BY_MODEL = alarms.c.kind.in_(["anomaly", "unfamiliar"])
+# The events after which an earlier acknowledgement no longer counts.
+WORSE, LIVE = "got clearly worse", "goes on in live readings"
 QUERY = sa.select(
     alarms,
     assets.c.name.label("asset"),
@@ -87,96 +91,72 @@ def describe(tx: Tx, alarm_id: int) -> dict[str, Any]:
     return alarm | {"events": tx.conn.execute(query).mappings().all()}
 
 
-def raise_alarm(tx: Tx, asset: Asset, kind: str, **values: Any) -> int:
-    insert = alarms.insert().values(asset_id=asset.id, kind=kind, created=tx.now, **values)
-    alarm_id: int = tx.conn.execute(insert.returning(alarms.c.id)).scalar_one()
+def create(tx: Tx, asset: Asset, kind: str, quiet: bool, **values: Any) -> int:
+    status, message = lifecycle.step(Status(), lifecycle.Raised(quiet))
+    values |= {"asset_id": asset.id, "kind": kind, "created": tx.now, "quiet": status.quiet}
+    insert = alarms.insert().values(**values).returning(alarms.c.id)
+    alarm_id: int = tx.conn.execute(insert).scalar_one()
     metrics.ALARMS.labels(kind).inc()
     record(tx, alarm_id, "raised")
-    notify(tx, alarm_id, "raised")
+    _notify(tx, alarm_id, message)
     return alarm_id
 
 
-def clear(tx: Tx, alarm_id: int, end: int, at: int, why: str = "cleared") -> None:
-    latest_start = sa.case((alarms.c.start_time > end, alarms.c.start_time), else_=end)
-    update(tx, alarm_id, end_time=latest_start, cleared_time=at)
-    record(tx, alarm_id, why)
-    notify(tx, alarm_id, "cleared")
+def apply(tx: Tx, alarm_id: int, event: lifecycle.Event, note: str, **values: Any) -> bool:
+    """Take an alarm through an event of its life. Returns whether that changed anything.
+
+    If so, `values` are stored too, and `note` joins its list of events.
+    """
+    row = fetch(tx, alarm_id)
+    before = Status(row.end_time is None, row.acknowledged_by, row.shelved_until, row.quiet)
+    after, message = lifecycle.step(before, event)
+    if after == before and message is None:
+        return False
+    if after.active:
+        values |= {"end_time": None, "cleared_time": None, "ended_by": None}
+    elif before.active:
+        values["end_time"] = max(values["end_time"], row.start_time)
+    values |= {name: getattr(after, name) for name in ("acknowledged_by", "shelved_until", "quiet")}
+    update(tx, alarm_id, **values)
+    if note:
+        record(tx, alarm_id, note)
+    _notify(tx, alarm_id, message)
+    return True
 
 
-def resume(tx: Tx, alarm_id: int) -> bool:
-    """Make a cleared question active again and notify nobody, unless it has been answered."""
-    unanswered = (alarms.c.id == alarm_id) & alarms.c.label_id.is_(None) & ~alarms.c.learnt
-    again = alarms.update().where(unanswered).values(end_time=None, cleared_time=None, quiet=True)
-    if resumed := bool(tx.conn.execute(again).rowcount):
-        record(tx, alarm_id, "came back")
-    return resumed
+def clear(
+    tx: Tx, alarm_id: int, end: int, at: int, by: str | None = None, note: str = "cleared"
+) -> None:
+    """`end` is the last reading that was out, and `at` the one at which that became clear."""
+    apply(tx, alarm_id, lifecycle.Ended(), note, end_time=end, cleared_time=at, ended_by=by)
 
 
-def end_standing(tx: Tx, asset: Asset, row: Any, why: str) -> None:
-    """Clear an active alarm by someone's decision, and make the asset forget its episode."""
-    state = asset.state
-    end = row.start_time if asset.last_time is None else asset.last_time
-    if anomaly := state.anomaly.find(row.id):
-        state.anomaly.forget(anomaly)
-    for tracker in state.limits.values():
-        if tracker.episode and tracker.episode.alarm == row.id:
-            tracker.episode = None
-    if row.kind in ("silent", "stuck"):
-        getattr(state, row.kind).clear()
-    clear(tx, row.id, end, end, why)
-
-
-def excuse(tx: Tx, asset: Asset, row: Any, why: str) -> None:
-    """Clear an active alarm whose state the next model will know. Until then it raises no other."""
-    if anomaly := asset.state.anomaly.find(row.id):
-        asset.state.anomaly.excuse(anomaly)
-        asset.state.excused_until = asset.wanted
-    end_standing(tx, asset, row, why)
+def resume(tx: Tx, alarm_id: int, quiet: bool = False) -> None:
+    apply(tx, alarm_id, lifecycle.Raised(quiet), "came back")
 
 
 def escalate(tx: Tx, alarm_id: int, why: str, quiet: bool) -> None:
     """Bring a standing alarm back to people's attention."""
-    update(tx, alarm_id, acknowledged_by=None, shelved_until=None, quiet=alarms.c.quiet & quiet)
-    record(tx, alarm_id, why)
-    if not quiet:
-        notify(tx, alarm_id, "worsened")
+    apply(tx, alarm_id, lifecycle.Worsened(quiet), f"{WORSE}: {why}" if why else WORSE)
 
 
 def go_live(tx: Tx, alarm_id: int) -> None:
-    """A fault that began in imported history goes on in live readings: people must hear of it."""
-    still_quiet = alarms.update().where(alarms.c.id == alarm_id, alarms.c.quiet)
-    if tx.conn.execute(still_quiet.values(quiet=False, acknowledged_by=None)).rowcount:
-        notify(tx, alarm_id, "raised")
-
-
-def acknowledge(tx: Tx, alarm_id: int) -> dict[str, Any]:
-    if _attend(tx, alarm_id).acknowledged_by is None:
-        update(tx, alarm_id, acknowledged_by=tx.actor)
-        record(tx, alarm_id, "acknowledged")
-    return describe(tx, alarm_id)
-
-
-def shelve(tx: Tx, alarm_id: int, until: object) -> dict[str, Any]:
-    row = _attend(tx, alarm_id)
-    end = parse_time(until, load(tx, row.asset_id).settings.timezone, "until")
-    if end <= tx.now:
-        raise InvalidError(f"`until` must be later than now, {format_time(tx.now)}.", "until")
-    update(tx, alarm_id, shelved_until=end)
-    record(tx, alarm_id, f"shelved until {format_time(end)[:16].replace('T', ' ')} UTC")
-    notify(tx, alarm_id, "shelved")
-    return describe(tx, alarm_id)
+    apply(tx, alarm_id, lifecycle.WentLive(), LIVE)
 
 
 def unshelve_expired(tx: Tx) -> None:
-    expired = alarms.update().where(alarms.c.shelved_until <= tx.now).values(shelved_until=None)
-    for alarm_id, end in tx.conn.execute(expired.returning(alarms.c.id, alarms.c.end_time)).all():
-        if end is None:
-            record(tx, alarm_id, "came off the shelf")
-            notify(tx, alarm_id, "raised")
+    for row in tx.conn.execute(QUERY.where(alarms.c.shelved_until <= tx.now)).all():
+        note = "came off the shelf" if row.end_time is None else ""
+        apply(tx, row.id, lifecycle.ShelfExpired(), note)
 
 
 def update(tx: Tx, alarm_id: int, **values: Any) -> None:
+    """For what an alarm says. Its status changes through `apply`."""
     tx.conn.execute(alarms.update().where(alarms.c.id == alarm_id).values(**values))
+
+
+def remove(tx: Tx, *conditions: sa.ColumnElement[bool]) -> None:
+    tx.conn.execute(alarms.delete().where(*conditions))
 
 
 def record(tx: Tx, alarm_id: int, event: str) -> None:
@@ -184,16 +164,6 @@ def record(tx: Tx, alarm_id: int, event: str) -> None:
     tx.conn.execute(alarm_events.insert(), entry)
 
 
-def notify(tx: Tx, alarm_id: int, event: str) -> None:
-    alarm = view(fetch(tx, alarm_id), tx.now)
-    if not alarm["quiet"] and (alarm["shelved_until"] is None or event == "shelved"):
-        outbox.queue(tx, event, alarm)
-
-
-def _attend(tx: Tx, alarm_id: int) -> Any:
-    """Someone has seen the alarm as it is now, so 'worse' is measured from here."""
-    asset = load(tx, fetch(tx, alarm_id).asset_id, lock=True)
-    if anomaly := asset.state.anomaly.find(alarm_id):
-        asset.state.anomaly.notice(anomaly)
-        save(tx, asset)
-    return fetch(tx, alarm_id)
+def _notify(tx: Tx, alarm_id: int, message: lifecycle.Message | None) -> None:
+    if message:
+        outbox.queue(tx, message, view(fetch(tx, alarm_id), tx.now))

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request
 
 from faultwatch.app import schemas
 from faultwatch.app.actions import labelling
+from faultwatch.app.alarms import decisions
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.api import downloads
 from faultwatch.app.api.access import Operator, Viewer
@@ -49,14 +50,14 @@ def get_alarm(caller: Viewer, id: PathId) -> Any:
 def acknowledge(caller: Operator, id: PathId) -> Any:
     """It comes back unacknowledged if it gets clearly worse."""
     with caller.write() as tx:
-        return alarms.acknowledge(tx, id)
+        return decisions.acknowledge(tx, id)
 
 
 @router.post("/alarms/{id}/shelve", response_model=schemas.AlarmDetail)
 def shelve(caller: Operator, id: PathId, shelving: schemas.Shelving) -> Any:
     """It notifies nobody until then, unless it gets clearly worse."""
     with caller.write() as tx:
-        return alarms.shelve(tx, id, shelving.until)
+        return decisions.shelve(tx, id, shelving.until)
 
 
 @router.post("/labels", status_code=201, response_model=schemas.LabelAnswer)

@@ -12,7 +12,7 @@ from faultwatch.app.actions import baselines, configuration, maintenance, rollba
 from faultwatch.app.api.access import Admin, Viewer
 from faultwatch.app.api.parameters import Pages, PathId, PathName
 from faultwatch.app.assets import records as assets
-from faultwatch.app.errors import InvalidError, UnavailableError
+from faultwatch.app.errors import UnavailableError
 from faultwatch.app.queries import fleet
 from faultwatch.app.scoring import registry
 from faultwatch.app.times import SECOND
@@ -32,7 +32,7 @@ def get_asset(caller: Viewer, asset: PathName) -> Any:
         return fleet.describe(tx, asset)
 
 
-@router.patch("/{asset}", response_model=schemas.Asset)
+@router.patch("/{asset}", response_model=schemas.AssetAnswer, response_model_exclude_unset=True)
 def configure_asset(caller: Admin, asset: PathName, settings: schemas.AssetSettings) -> Any:
     """Create the asset, or change those of its settings that are given."""
     with caller.write() as tx:
@@ -46,14 +46,23 @@ def delete_asset(caller: Admin, asset: PathName) -> None:
         configuration.delete(tx, asset)
 
 
-@router.post("/{asset}/features", status_code=201, response_model=schemas.Feature)
+@router.post(
+    "/{asset}/features",
+    status_code=201,
+    response_model=schemas.FeatureAnswer,
+    response_model_exclude_unset=True,
+)
 def register_sensor(caller: Admin, asset: PathName, sensor: schemas.NewSensor) -> Any:
     """Register a sensor, or bring back a retired one. The multi-task retrain is then due."""
     with caller.write() as tx:
         return configuration.add_sensor(tx, asset, sensor)
 
 
-@router.patch("/{asset}/features/{name}", response_model=schemas.Feature)
+@router.patch(
+    "/{asset}/features/{name}",
+    response_model=schemas.FeatureAnswer,
+    response_model_exclude_unset=True,
+)
 def change_sensor(
     caller: Admin, asset: PathName, name: PathName, change: schemas.SensorChange
 ) -> Any:
@@ -68,9 +77,14 @@ def retire_sensor(caller: Admin, asset: PathName, name: PathName) -> None:
         configuration.retire_sensor(tx, asset, name)
 
 
-@router.post("/{asset}/changes", status_code=201, response_model=schemas.Change)
+@router.post(
+    "/{asset}/changes",
+    status_code=201,
+    response_model=schemas.ChangeAnswer,
+    response_model_exclude_unset=True,
+)
 def add_change(caller: Admin, asset: PathName, change: schemas.NewChange) -> Any:
-    """Maintenance changed the machine: clear its anomaly alarm, and learn how it is now."""
+    """Maintenance changed the machine: clear the alarms that it explains, and learn how it is now."""
     with caller.write() as tx:
         return maintenance.add_change(
             tx, asset, change, int(caller.runtime.settings.future_seconds * SECOND)
@@ -100,12 +114,8 @@ async def train(caller: Admin, asset: PathName, request: schemas.Training | None
     def look() -> dict[str, Any] | None:
         with caller.read() as tx:
             found = assets.load(tx, asset)
-            if found.trained < wanted:
+            if not (baselines.is_answered(found, wanted) and found.model):
                 return None
-            if found.training_error or found.model is None:
-                raise InvalidError(
-                    f"No model could be fitted. {found.training_error or ''}".strip()
-                )
             return registry.describe(tx, found, found.model)
 
     wanted = await run_in_threadpool(ask)

@@ -24,6 +24,7 @@ STATUSES: dict[type[errors.FaultwatchError], int] = {
     errors.ConflictError: 409,
     errors.TooLargeError: 413,
     errors.InvalidError: 422,
+    errors.InternalError: 500,
     errors.UnavailableError: 503,
 }
 DECLARED: dict[int | str, dict[str, Any]] = {

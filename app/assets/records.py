@@ -32,6 +32,10 @@ class Sensor:
     def in_use(self) -> bool:
         return not self.retired and self.role != "ignored"
 
+    @property
+    def has_limits(self) -> bool:
+        return self.in_use and (self.low, self.high) != (None, None)
+
 
 @dataclass(slots=True)
 class Asset:
@@ -81,6 +85,17 @@ class Asset:
             reasons.append(reason)
         self.reason, self.requested_by = "; ".join(reasons[-3:]), actor
         self.wanted += 1
+
+    def want_review(self, since: int, reason: str, actor: str) -> None:
+        """Make a retrain due that learns nothing from this time on, and then judges it all again."""
+        self.want_model(reason, actor)
+        state = self.state
+        state.unreviewed = since if state.unreviewed is None else min(state.unreviewed, since)
+        state.review_number = self.wanted
+        if state.anomaly.excused:  # so that the alarm which comes back is the old one
+            state.excused_until = self.wanted
+        for period in state.periods:
+            period.accepted = min(period.accepted, since - 1)
 
 
 _PLAIN = [f.name for f in fields(Asset)][5:]

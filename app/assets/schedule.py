@@ -5,14 +5,18 @@ A client that pauses there until training ends gets the same models in any batch
 """
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from faultwatch.app.arrays import Flags
 from faultwatch.app.assets.records import Asset
-from faultwatch.app.assets.state import Period
+from faultwatch.app.assets.state import Period, Request
 from faultwatch.app.db.database import SYSTEM
 from faultwatch.app.times import EARLIEST, SECOND, Times, describe_duration
+from faultwatch.models.preprocessing.signals import usual_interval
 
 FIRST_MODEL = 200
 LEARNING_READINGS = 1000
@@ -24,8 +28,6 @@ GROWTH = 1.25
 # From this many readings on a fit is dear and a little more data is no news: refits are rarer.
 MATURE_READINGS = 5000
 MATURE_GROWTH = 1.6
-# The first readings after maintenance show how the machine now is, and are learnt as they come.
-CHANGE_READINGS = 40
 # A pause counts as learning time only up to this, or five of the asset's usual intervals.
 LONGEST_STEP = 3600 * SECOND
 
@@ -38,6 +40,27 @@ def learning_period(asset: Asset) -> Period | None:
     return None
 
 
+def period_at(asset: Asset, time: int, sensors: Sequence[str] = ()) -> Period | None:
+    """The period in which the whole asset, or else one of these new sensors, was learning at this time."""
+    found = [p for p in asset.state.periods if p.kind != "pinned" and p.start <= time <= p.until]
+    own = [p for p in found if p.kind == "sensor" and asset.sensors[p.key or 0].name in sensors]
+    return next((p for p in reversed(found) if p.kind != "sensor"), own[0] if own else None)
+
+
+def recent_interval(asset: Asset) -> float:
+    """The usual time between the last few scans, or 0."""
+    return usual_interval(np.array(asset.state.gaps), 0)
+
+
+def note_scans(asset: Asset, times: Times, history: bool) -> None:
+    state = asset.state
+    if not history and (state.scanned or EARLIEST) <= state.backfilled:
+        state.gaps = []  # the pace of imported history says nothing of live readings
+    newest = [*([] if state.scanned is None else [state.scanned]), *times[-4:].tolist()]
+    state.gaps = [*state.gaps, *(b - a for a, b in pairwise(newest))][-3:]
+    state.scanned = newest[-1]
+
+
 def phase(asset: Asset) -> str:
     if asset.model is None:
         return "warming_up"
@@ -47,7 +70,8 @@ def phase(asset: Asset) -> str:
 def can_refit(asset: Asset) -> bool:
     """Whether there has been enough to learn from."""
     enough = any(p.kind == "pinned" or p.readings >= FIRST_MODEL for p in asset.state.periods)
-    return enough or asset.model is not None
+    pinning = any(request.ranges and not request.refusal for request in asset.state.requests)
+    return enough or pinning or asset.model is not None
 
 
 def waiting_for(asset: Asset) -> str:
@@ -75,11 +99,21 @@ def waiting_for(asset: Asset) -> str:
     )
 
 
+def hold_notice(asset: Asset) -> str:
+    """What to tell someone whose change will have no effect yet. Empty if no version is held."""
+    waits = f"Version {asset.model} is held, so nothing changes until the hold is released."
+    return waits if asset.held else ""
+
+
+def with_notice(asset: Asset, answer: dict[str, Any]) -> dict[str, Any]:
+    return answer | {"message": hold_notice(asset)} if asset.held else answer
+
+
 def progress(asset: Asset, period: Period) -> float:
     """The share of this learning period that has gone."""
     if period.end is not None:
         return 1.0
-    by_time = period.elapsed / max(asset.settings.learning_period * SECOND, 1)
+    by_time = period.elapsed / max(length(asset), 1)
     by_count = period.readings / _needed(period)
     return min(by_time if asset.settings.learning_period else 1.0, by_count, 1.0)
 
@@ -92,35 +126,27 @@ def readings_to_next_check(asset: Asset) -> int | None:
             slowness = max(period.watched // max(period.readings, 1), 1)  # of a sensor
             counts.append(slowness * (max(period.next_check, _first_fit(period)) - period.readings))
             if period.elapsed and period.watched > 1:
-                left = asset.settings.learning_period * SECOND - period.elapsed
+                left = length(asset) - period.elapsed
                 by_time = math.ceil(left * (period.watched - 1) / period.elapsed)
                 counts.append(max(by_time, slowness * (_needed(period) - period.readings)))
     return max(min(counts), 1) if counts else None
 
 
-def advance(asset: Asset, times: Times, counted: Flags | None, interval: float | None) -> bool:
-    """Count new, in-order readings. Returns whether the asset's own period came to a check."""
+def advance(asset: Asset, times: Times, counted: Flags | None, interval: float | None) -> None:
+    """Count new, in-order scans. `interval` is None while there is no model to have measured it."""
     periods = [period for period in asset.state.periods if period.end is None]
     if not periods:
-        return False
-    previous = int(times[0]) if asset.last_time is None else asset.last_time
-    if interval is None:  # there is no model yet to have measured it
-        own = periods[0].elapsed / max(periods[0].watched, 1)
-        interval = float(np.median(np.diff(times))) if len(times) > 2 else own
-    longest = max(LONGEST_STEP, 5 * interval)
-    if len(times) == 1 and counted is None:
-        steps = [min(int(times[0]) - previous, longest)]
-    else:
-        steps = np.minimum(np.diff(times, prepend=previous), longest)[
-            slice(None) if counted is None else counted
-        ].tolist()
-        times = times if counted is None else times[counted]
-    checked = False
+        return
+    state = asset.state
+    gaps = np.diff(times, prepend=times[0] if state.scanned is None else state.scanned)
+    longest = max(LONGEST_STEP, 5 * (interval or usual_interval(gaps[1:], recent_interval(asset))))
+    if counted is not None:
+        times, gaps = times[counted], gaps[counted]
+    steps = np.minimum(gaps, longest).tolist()
     for period in periods:
         skip = 0 if not steps or times[0] >= period.start else int(times.searchsorted(period.start))
-        if steps[skip:] and _count(asset, period, times[skip:], steps[skip:]):
-            checked |= period.kind != "sensor"
-    return checked
+        if steps[skip:]:
+            _count(asset, period, times[skip:], steps[skip:])
 
 
 def count_late(asset: Asset, times: Times) -> None:
@@ -130,22 +156,46 @@ def count_late(asset: Asset, times: Times) -> None:
         _check(asset, period)
 
 
+def length(asset: Asset) -> int:
+    """Of a learning period, in microseconds of running."""
+    return int(asset.settings.learning_period * SECOND)
+
+
+def frozen_periods(asset: Asset) -> list[Period]:
+    """Those that stay when a range is added. A first learning period that is still open does not."""
+    return [p for p in asset.state.periods if p.kind == "change" or p.end is not None]
+
+
+def pin(asset: Asset, request: Request) -> None:
+    """Make a request's ranges the baseline, or add them to it."""
+    if not request.ranges:
+        return
+    state, kept = asset.state, frozen_periods(asset) if request.add else []
+    # A new sensor keeps what it has learnt after the ranges.
+    end = request.ranges[-1][1]
+    kept += [p for p in state.periods if p.kind == "sensor" and min(p.until, request.newest) > end]
+    pinned = [Period("pinned", start, end) for start, end in request.ranges]
+    state.periods = pinned + [p for p in state.periods if p in kept and p not in pinned]
+
+
 def close(asset: Asset, period: Period, end: int) -> None:
     period.end = end
     if period.kind == "baseline":  # history that is imported later stays out of it
         period.start = min(asset.span[0], end)
 
 
-def reopen(asset: Asset, period: Period) -> None:
-    """Go on learning, if this was the asset's latest period."""
+def reopen(asset: Asset, period: Period) -> bool:
+    """Go on learning, if this was the asset's latest period. Returns whether it was."""
     own = [p for p in asset.state.periods if p.kind != "sensor"]
-    if period is own[-1] and period.kind != "pinned":
-        period.end = None
-        if period.kind == "baseline":
-            period.start = EARLIEST
+    if period is not max(own, key=lambda p: p.start) or period.kind == "pinned":
+        return False
+    period.end = None
+    if period.kind == "baseline":
+        period.start = EARLIEST
+    return True
 
 
-def _count(asset: Asset, period: Period, times: Times, steps: list[float]) -> bool:
+def _count(asset: Asset, period: Period, times: Times, steps: list[float]) -> None:
     before = period.readings, period.elapsed
     period.elapsed += int(sum(steps))
     period.watched += len(steps)
@@ -153,23 +203,25 @@ def _count(asset: Asset, period: Period, times: Times, steps: list[float]) -> bo
         period.readings = asset.state.samples[period.key or 0] - period.earlier
     else:
         period.readings += len(steps)
-    length = asset.settings.learning_period * SECOND
     given_up = period.kind == "sensor" and period.watched >= SENSOR_PATIENCE
-    if period.elapsed < length or not (given_up or period.readings >= _needed(period)):
+    if period.elapsed < length(asset) or not (given_up or period.readings >= _needed(period)):
         return _check(asset, period)
     if period.readings < FEWEST_SAMPLES:
         asset.state.periods.remove(period)
-        return False
-    by_time = int(np.searchsorted(before[1] + np.cumsum(steps), length))
+        return None
+    by_time = int(np.searchsorted(before[1] + np.cumsum(steps), length(asset)))
     by_count = len(steps) - 1 if period.kind == "sensor" else _needed(period) - before[0] - 1
     close(asset, period, int(times[min(max(by_time, by_count), len(times) - 1)]))
     _refit(asset, period, "learning ended")
-    return False
+    return None
 
 
-def _check(asset: Asset, period: Period) -> bool:
+def _check(asset: Asset, period: Period) -> None:
     if period.readings < period.next_check:
-        return False
+        return
+    if period.fit_due:
+        period.fit_due = False
+        asset.want_model("a state is learnt", SYSTEM)
     period.next_fit = max(period.next_fit, _first_fit(period))
     if period.readings >= period.next_fit:
         _refit(asset, period, "more readings" if asset.model else "first model")
@@ -179,7 +231,6 @@ def _check(asset: Asset, period: Period) -> bool:
         period.next_fit = int(period.next_fit * (2 if quick else growth))
     step = 25 * 2 ** max(int(math.log2(max(period.readings, 1) / 1250)), 0)
     period.next_check = min(period.next_fit, (period.readings // step + 1) * step)
-    return True
 
 
 def _refit(asset: Asset, period: Period, reason: str) -> None:

@@ -5,9 +5,12 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
+from faultwatch.app.spans import Span
 from faultwatch.app.times import EARLIEST, LATEST
 from faultwatch.app.tracking.anomalies import Tracker
 from faultwatch.app.tracking.limits import LimitTracker
+
+InstrumentFault = Literal["silent", "stuck"]
 
 
 # No slots on these: orjson writes dataclasses several times faster without.
@@ -25,6 +28,9 @@ class Period:
     elapsed: int = 0  # running time, in microseconds
     next_check: int = 0  # in `readings`, like `next_fit`
     next_fit: int = 0
+    # The latest reading of a state that was found harmless. Up to here nothing counts as drift.
+    accepted: int = EARLIEST
+    fit_due: bool = False  # such a state is waiting for the next check
 
     @property
     def until(self) -> int:
@@ -32,28 +38,70 @@ class Period:
 
 
 @dataclass
+class Request:
+    """Someone's request for a model. It changes nothing until that model has been fitted."""
+
+    number: int  # in the asset's `wanted` count
+    author: str
+    newest: int  # the asset's newest reading at the time
+    ranges: list[Span]  # to pin as the baseline, if any
+    add: bool = False
+    discard_alarms: bool = False
+    refusal: str | None = None  # why it failed, kept for whoever is waiting
+
+
+@dataclass
+class Broken:
+    """Sensors that are silent or stuck, and the alarm that says so."""
+
+    kind: InstrumentFault
+    alarm: int
+    slots: list[int]
+    # Once its alarm has been ignored: the time after which the sensors are worth another.
+    ignored_until: int | None = None
+
+
+@dataclass
 class State:
     periods: list[Period] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
     samples: list[int] = field(default_factory=list)  # by slot
     # The time of the first sample of each sensor that came later.
     joined: dict[str, int] = field(default_factory=dict)
-    # The newest reading that is complete. A later one is still being merged.
+    # The newest reading whose scan is complete. Later ones are waiting for more sensors.
     settled: int = EARLIEST - 1
     # The end of the newest summary, and how many readings follow it.
     summarised: int = EARLIEST - 1
     unsummarised: int = 0
+    backfilled: int = EARLIEST - 1  # the newest reading that came as history
+
     # How far the asset's clock is behind ours, and the longest recent wait between uploads.
     lag: int | None = None
     upload_gap: int = 0
-    backfilled: int = EARLIEST - 1  # the newest reading that came as history
+    scanned: int | None = None  # the time of its newest scan
+    gaps: list[int] = field(default_factory=list)  # between its last few scans
+    patience: int | None = None  # how long it may be silent, also while it is
+    # For sensors that come later than the others: by how much, and when that was last seen.
+    lateness: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     anomaly: Tracker = field(default_factory=Tracker)
     limits: dict[str, LimitTracker] = field(default_factory=dict)  # by sensor
-    # The slots in the standing `silent` and `stuck` alarms.
-    silent: list[int] = field(default_factory=list)
-    stuck: list[int] = field(default_factory=list)
+    broken: list[Broken] = field(default_factory=list)
+    stopped: bool = False  # by `running_when`, at the newest reading
     # What the anomaly tracker has excused stays so until the retrain of this number has ended.
     excused_until: int = 0
+
+    # Readings from here on were judged under something that has since been undone. They are not
+    # learnt until a model that was fitted without them has judged them again.
+    unreviewed: int | None = None
+    review_number: int = 0  # the first retrain, in the asset's `wanted` count, that can do so
+    # Since when each sensor has had its role or been retired, and `running_when` has been as it is.
+    role_since: dict[str, int] = field(default_factory=dict)
+    switch_since: int | None = None
+
+    def slots(self, kind: InstrumentFault) -> list[int]:
+        """The sensors that are silent, or stuck."""
+        return [slot for broken in self.broken if broken.kind == kind for slot in broken.slots]
 
 
 load_state = TypeAdapter(State).validate_json

@@ -173,6 +173,8 @@ alarms = Table(
     Column("shelved_until", BigInteger),
     Column("label_id", Id, ForeignKey("labels.id", ondelete="SET NULL")),
     Column("trend", Text),
+    # What cleared it, unless the machine or the instrument recovered: see alarms/decisions.py.
+    Column("ended_by", Text),
     Index("ix_alarms_start", "start_time", "id"),
     Index("ix_alarms_asset", "asset_id", "start_time"),
     Index("ix_alarms_end", "end_time"),

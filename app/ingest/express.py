@@ -16,8 +16,9 @@ from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Record, Rows
 from faultwatch.app.ingest.batch import ACCEPTED, Outcome, Series
 from faultwatch.app.ingest.monitor import Monitor
+from faultwatch.app.scoring.conditioning import is_error_code
 from faultwatch.app.scoring.stream import Stream
-from faultwatch.app.tracking.anomalies import is_near
+from faultwatch.app.tracking.excursions import is_near
 from faultwatch.models.scorer import Scorer
 
 # Assets times sensors that are scored together: few enough for their models to stay in the cache.
@@ -98,7 +99,8 @@ def _score(arrivals: list[_Arrival]) -> _Checked:
 
     values, before = frames[:, -1], frames[:, -2]
     can_freeze = np.array([arrival.monitor.rules.can_freeze for arrival in arrivals])
-    plain = (values < before) | (values > before) | ((values == before) & ~can_freeze)
+    harmless = (values == before) & ~can_freeze & ~is_error_code(values)
+    plain = (values < before) | (values > before) | harmless
     scores, near = score_newest([model.scorer for model in models], frames, seconds)
     plain &= ~near
     versions = np.array([model.version for model in models], float)

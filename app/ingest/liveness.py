@@ -1,28 +1,29 @@
 """How long an asset may say nothing, by the server's clock, before that is an alarm."""
 
+from faultwatch.app.assets import schedule
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.scoring.conditioning import SILENT_FLOOR
 from faultwatch.app.scoring.profiles import HOLD_INTERVALS
 from faultwatch.app.times import SECOND
 
-# Fewer readings than this show no rhythm, and may be somebody's try with curl.
+# Fewer scans than this show no rhythm, and may be somebody's try with curl.
 RHYTHM_READINGS = 10
 RECENT = 600 * SECOND
 
 
 def note_arrival(
-    asset: Asset,
-    now: int,
-    previous: int | None,
-    first: int,
-    interval: float | None,
-    max_age: float | None,
+    asset: Asset, now: int, previous: int | None, first: int, learnt: float, max_age: float | None
 ) -> None:
-    """New readings arrived, from `first` up to the asset's newest; `previous` was the newest before."""
+    """New readings arrived, from `first` up to the asset's newest; `previous` was the newest before.
+
+    `learnt` is the interval in its baseline, or 0. Live readings may well come less often.
+    """
     state = asset.state
     newest = asset.last_time or 0
-    if interval is None:
-        interval = (newest - (asset.first_time or 0)) / max(asset.readings - 1, 1)
+    interval = schedule.recent_interval(asset)
+    if len(state.gaps) < 2:  # one gap alone may be the months since an import
+        interval = min(interval, schedule.LONGEST_STEP)
+    interval = max(interval, learnt)
     lag, advanced = now - newest, 0 if previous is None else newest - previous
     # Live data is recent, or keeps pace with our clock on a clock that is wrong.
     keeps_pace = (
@@ -39,9 +40,11 @@ def note_arrival(
     asset.seen = now
 
     chosen = asset.settings.silent_after if asset.settings.silent_after is not None else max_age
-    if not live or chosen == 0 or (chosen is None and asset.readings < RHYTHM_READINGS):
-        asset.patience = None
+    rhythm = max(state.samples, default=0) >= RHYTHM_READINGS
+    if not live or chosen == 0 or (chosen is None and not rhythm):
+        state.patience = None
     elif chosen is not None:
-        asset.patience = int(chosen * SECOND)
+        state.patience = int(chosen * SECOND)
     else:
-        asset.patience = int(max(SILENT_FLOOR, HOLD_INTERVALS * interval, 3 * state.upload_gap))
+        state.patience = int(max(SILENT_FLOOR, HOLD_INTERVALS * interval, 3 * state.upload_gap))
+    asset.patience = state.patience

@@ -6,28 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from faultwatch.app.alarms import learning
+from faultwatch.app.alarms import anomalies, instruments, limits
 from faultwatch.app.alarms.judge import Judge
 from faultwatch.app.arrays import Flags, Floats
-from faultwatch.app.assets import schedule
+from faultwatch.app.assets import labels, schedule
 from faultwatch.app.assets.records import Asset, add_sensors
 from faultwatch.app.assets.state import Period
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db import summaries
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Record, Rows
-from faultwatch.app.ingest import liveness
+from faultwatch.app.ingest import late, liveness
 from faultwatch.app.ingest.batch import ACCEPTED, NO_TIME, Outcome
 from faultwatch.app.ingest.merging import merge
-from faultwatch.app.scoring import registry
+from faultwatch.app.scoring import registry, scans
 from faultwatch.app.scoring.conditioning import SensorRules
 from faultwatch.app.scoring.registry import Model
 from faultwatch.app.scoring.stream import Stream
-from faultwatch.app.times import EARLIEST, SECOND, Times
-from faultwatch.app.tracking.limits import OFF_READINGS
+from faultwatch.app.times import EARLIEST, Times
 
-# How long the newest reading waits for its missing sensors before it drives alarms.
-MERGE_WAIT = 3 * SECOND
 LATE_PAGE = 5000
 
 
@@ -38,8 +35,7 @@ class Monitor:
         self.asset = asset
         reuse = model is not None and model.version == asset.model
         self.model = model if reuse else registry.load(tx, asset, asset.model)
-        sql = "SELECT start_time, end_time FROM labels WHERE asset_id = ? AND kind <> 'fault'"
-        self.muted: list[tuple[int, int]] = tx.run(sql, (asset.id,)).fetchall()
+        self.muted = labels.ranges(tx, asset, "normal", "ignore")
         self._configure()
 
     def _configure(self) -> None:
@@ -47,7 +43,7 @@ class Monitor:
         self.rules = SensorRules(asset, self.model.profile if self.model else None)
         self.names = tuple(sensor.name for sensor in asset.sensors)
         self.slots = {name: slot for slot, name in enumerate(self.names)}
-        self.limited = [s for s in asset.sensors if s.in_use and (s.low, s.high) != (None, None)]
+        self.limited = [s for s in asset.sensors if s.has_limits]
         self.chosen_age = min(
             (s.max_age for s in asset.sensors if s.in_use and s.max_age), default=None
         )
@@ -64,6 +60,7 @@ class Monitor:
         self._direct = (
             (model is None or model.slots == list(range(asset.width)))
             and self.rules.all_in_use
+            and bool(self.rules.monitored.any())
             and not (self.rules.running or self.unlearnt)
         )
         self._muted_until = max((end for _, end in self.muted), default=EARLIEST)
@@ -83,15 +80,21 @@ class Monitor:
         self, tx: Tx, times: Times, values: Floats, index: Times, outcome: Outcome, quiet: bool
     ) -> list[Record]:
         """Take readings in time order. Returns those rows that the caller is to append."""
-        judge = self._judge_for(tx, quiet)
         settled = self.asset.state.settled
         if times[0] <= settled:
             old = int(times.searchsorted(settled, "right"))
-            self._take_late(judge, times[:old], values[:old], index[:old], outcome)
+            self._take_late(tx, quiet, times[:old], values[:old], index[:old], outcome)
             if old == len(times):
                 return []
             times, values, index = times[old:], values[old:], index[old:]
-        return self._take_new(judge, times, values, index, outcome)
+        present = values == values
+        partial = self.model is not None and not quiet and not present.any(axis=0).all()
+        overtaken = partial and late.note_overtaking(
+            self._judge(tx, quiet), times, present, self._heard(tx)
+        )
+        if overtaken or (self.asset.state.lateness and late.forget_lateness(self.asset)):
+            self._configure()
+        return self._take_new(self._judge(tx, quiet), times, values, index, outcome)
 
     def stamp(self, tx: Tx, time: int) -> int:
         """A reading's own time, or the server's if it has none."""
@@ -100,7 +103,9 @@ class Monitor:
     def calm_stream(self, time: int) -> Stream | None:
         """The stream, if a plain reading at this time would need no more than `admit`."""
         state, stream = self.asset.state, self._stream
-        busy = self._pending is not None or state.anomaly.excursions or state.silent or state.stuck
+        busy = (
+            self._pending is not None or state.anomaly.excursions or state.broken or state.lateness
+        )
         fresh = time > state.settled and time > self._muted_until and 0 not in state.samples
         return stream if self._direct and fresh and not busy and stream and stream.is_calm else None
 
@@ -112,34 +117,25 @@ class Monitor:
             asset.score = row.scores.item()
         state.samples = [count + 1 for count in state.samples]
         for sensor in self.limited:
-            self._judge_for(tx, quiet=False).limits(sensor, row, None)
-        self._account(tx, row, None)
+            limits.follow(self._judge(tx, quiet=False), sensor, row, None)
+        self._count_scans(row.times, None, quiet=False)
+        self._account(tx, row)
         self.note_arrival(tx, previous, state.settled)
 
     def note_arrival(self, tx: Tx, previous: int | None, first: int) -> None:
-        interval = self.rules.interval if self.model else None
+        interval = self.rules.interval if self.model else 0
         liveness.note_arrival(self.asset, tx.now, previous, first, interval, self.chosen_age)
 
     def settle(self, tx: Tx) -> None:
-        """The newest reading has waited long enough for its other sensors."""
+        """The newest scan has waited long enough for its other sensors."""
         stream = self._open(tx)
         if self._pending is not None:
-            judge = self._judge_for(tx, quiet=False)
-            counted = judge.counted(self._pending.times, self._judge(judge, stream, self._pending))
+            judge, rows = self._judge(tx, quiet=False), self.rules.scans(self._pending).rows
+            self.asset.state.settled = int(self._pending.times[-1])
+            running = self._follow(judge, stream, rows)
             for sensor in self.limited:
-                judge.limits(sensor, self._pending, counted)
+                limits.follow(judge, sensor, rows, running)
         self._pending = self.asset.pending_until = None
-
-    def catch_up(self, tx: Tx, start: int, quiet: bool) -> None:
-        """Raise alarms from readings that came before there was a model. Their rows stay as they are."""
-        asset = self.asset
-        judge, stream = (
-            self._judge_for(tx, quiet),
-            Stream.open(tx, asset, self.rules, self.model, start),
-        )
-        for rows in stored.pages(tx, asset.id, asset.width, start, asset.state.settled, LATE_PAGE):
-            if scored := stream.score(rows)[1]:
-                judge.anomalies(scored)
 
     def _take_new(
         self, judge: Judge, times: Times, values: Floats, index: Times, outcome: Outcome
@@ -148,113 +144,127 @@ class Monitor:
         stream, pending = self._open(tx), self._pending
         place: Any = slice(None)
         if pending is None and (len(times) == 1 or (times[1:] > times[:-1]).all()):
-            rows = fresh = Rows(times, values, np.empty(len(times)), np.empty(len(times)))
-            outcome.status[index] = ACCEPTED
-            merged = None
+            readings = Rows(times, values, np.empty(len(times)), np.empty(len(times)))
+            outcome.status[index], new = ACCEPTED, np.ones(len(times), bool)
         else:
             merged = merge(pending or Rows.empty(asset.width), times, values)
-            rows, place, outcome.status[index] = merged.rows, merged.place, merged.status
+            readings, place, new = merged.rows, merged.place, merged.new
+            outcome.status[index] = merged.status
             if not merged.changed.any():
-                outcome.scores[index], outcome.models[index] = (
-                    rows.scores[place],
-                    rows.models[place],
-                )
+                outcome.scores[index] = readings.scores[place]
+                outcome.models[index] = readings.models[place]
                 return []
-        self._count_samples(rows, pending)
+        self._count_samples(readings, pending)
 
-        waiting = not judge.quiet and self._is_incomplete(rows.values[-1])
-        if waiting:
-            self._pending, asset.pending_until = rows[[-1]], tx.now + MERGE_WAIT
-            running = self._judge(judge, stream, rows[:-1]) if len(rows) > 1 else None
-            last = stream.fork().score(self._pending)[0].running
-            rows.scores[-1:], rows.models[-1:] = self._pending.scores, self._pending.models
-            running = last if running is None or last is None else np.append(running, last)
-        else:
-            self._pending = asset.pending_until = None
-            running = self._judge(judge, stream, rows)
-        outcome.scores[index], outcome.models[index] = rows.scores[place], rows.models[place]
-        counted = judge.counted(rows.times, running)
-        # Whether the machine runs is not known until the reading's switch has come.
-        known = slice(-1 if waiting and self.rules.running else None)
-        for sensor in self.limited:
-            judge.limits(sensor, rows[known], None if counted is None else counted[known])
-
-        if merged is not None:
-            stored.upsert(tx, asset.id, rows[merged.changed & ~merged.new])
-            fresh, counted = rows[merged.new], None if counted is None else counted[merged.new]
-            if not len(fresh):
-                return []
-        self._account(tx, fresh, counted)
+        found = self.rules.scans(readings)
+        running = self._score(judge, stream, found)
+        outcome.scores[index], outcome.models[index] = (
+            readings.scores[place],
+            readings.models[place],
+        )
+        if pending is not None:
+            stored.upsert(tx, asset.id, readings[~new])
+        opened = ~found.any(~new)
+        if opened.any():
+            counted = judge.unmuted(found.rows.times, running)
+            scan_times = found.rows.times[opened]
+            self._count_scans(scan_times, None if counted is None else counted[opened], judge.quiet)
+        fresh = readings if pending is None else readings[new]
+        if not len(fresh):
+            return []
+        self._account(tx, fresh)
         return list(stored.encode(repeat(asset.id), fresh))
 
-    def _judge(self, judge: Judge, stream: Stream, rows: Rows) -> Flags | None:
-        conditioned, scored = stream.score(rows)
-        state = self.asset.state
-        state.settled = int(rows.times[-1])
-        if scored:
-            self.asset.score = scored.assessment.scores.item(-1)
-            judge.anomalies(scored)
-        if state.silent or state.stuck or conditioned.silent or conditioned.stuck:
-            judge.instruments(rows, conditioned, judge.counted(rows.times, conditioned.running))
-        return conditioned.running
+    def _score(self, judge: Judge, stream: Stream, found: scans.Scans) -> Flags | None:
+        """Returns where the machine runs. A last scan that is incomplete drives no anomaly yet."""
+        asset, rows, readings = self.asset, found.rows, found.readings
+        waiting = not judge.quiet and self._is_incomplete(rows.values[-1])
+        complete = found.first(len(rows) - 1) if waiting else len(readings)
+        running = self._follow(judge, stream, rows[: len(rows) - waiting]) if complete else None
+        if complete:
+            asset.state.settled = int(readings.times[complete - 1])
+        if waiting:
+            last = stream.fork().score(rows[-1:])[0].running
+            running = last if running is None or last is None else np.append(running, last)
+        found.share_scores()
+        self._pending = readings[np.arange(complete, len(readings))] if waiting else None
+        asset.pending_until = judge.tx.now + scans.WAIT if waiting else None
 
-    def _account(self, tx: Tx, fresh: Rows, counted: Flags | None) -> None:
+        # Whether the machine runs is not known until the scan's switch has come.
+        unknown = waiting and bool(np.isnan(rows.values[-1, self.rules.switch]).any())
+        if known := len(rows) - unknown:
+            for sensor in self.limited:
+                limits.follow(
+                    judge, sensor, rows[:known], None if running is None else running[:known]
+                )
+        return running
+
+    def _follow(self, judge: Judge, stream: Stream, rows: Rows) -> Flags | None:
+        conditioned, scored = stream.score(rows)
+        asset, running = self.asset, conditioned.running
+        asset.score = None if np.isnan(rows.scores[-1]) else rows.scores.item(-1)
+        asset.state.stopped = running is not None and not running[-1]
+        if scored:
+            anomalies.follow(judge, scored)
+        if asset.state.broken or conditioned.silent or conditioned.stuck:
+            instruments.follow(judge, rows, conditioned)
+        return running
+
+    def _count_scans(self, times: Times, counted: Flags | None, quiet: bool) -> None:
+        schedule.advance(self.asset, times, counted, self.rules.interval if self.model else None)
+        schedule.note_scans(self.asset, times, quiet)
+
+    def _account(self, tx: Tx, fresh: Rows) -> None:
         asset, state = self.asset, self.asset.state
-        if asset.first_time is None:
-            asset.first_time = int(fresh.times[0])
-        if schedule.advance(
-            asset, fresh.times, counted, self.rules.interval if self.model else None
-        ):
-            learning.learn_lasting(tx, asset)
-        asset.readings += (count := len(fresh.times))
-        asset.last_time = fresh.times.item(-1)
-        state.unsummarised += count
-        if state.unsummarised > summaries.BLOCK:
-            # The newest reading stays out, since it may yet be merged.
-            start = state.summarised + 1
-            block = Rows.join([stored.read(tx, asset.id, asset.width, start), fresh])[:-1]
+        first, last = fresh.times.item(0), fresh.times.item(-1)
+        known = asset.span if asset.readings else (first, last)
+        asset.first_time, asset.last_time = min(known[0], first), max(known[1], last)
+        asset.readings += len(fresh)
+        state.unsummarised += len(fresh)
+        if state.unsummarised > summaries.BLOCK and state.settled > state.summarised:
+            # A scan that is still waiting stays out, since it may yet change.
+            block = Rows.join([stored.read(tx, asset.id, asset.width, state.summarised + 1), fresh])
+            block = block[np.argsort(block.times, kind="stable")][
+                : (block.times <= state.settled).sum()
+            ]
             summaries.store(tx, asset.id, block)
-            state.summarised, state.unsummarised = int(block.times[-1]), 1
+            state.summarised = int(block.times[-1])
+            state.unsummarised -= len(block)
 
     def _take_late(
-        self, judge: Judge, times: Times, values: Floats, index: Times, outcome: Outcome
+        self, tx: Tx, quiet: bool, times: Times, values: Floats, index: Times, outcome: Outcome
     ) -> None:
-        tx, asset = judge.tx, self.asset
+        asset = self.asset
         while len(times):
             limit = min(LATE_PAGE, 2 * len(times))
             known = stored.read(tx, asset.id, asset.width, int(times[0]), int(times[-1]), limit)
-            count = (
-                len(times)
-                if len(known) < limit
-                else int(times.searchsorted(known.times[-1], "right"))
-            )
+            count = len(times)
+            if len(known) == limit:
+                count = int(times.searchsorted(known.times[-1], "right"))
             merged = merge(known, times[:count], values[:count])
+            rows, here = merged.rows, index[:count]
             if merged.changed.any():
-                self._count_samples(merged.rows, known)
-                self._rescore(judge, merged.rows, merged.changed)
-                self._store_late(tx, merged.rows[merged.changed], merged.rows.times[merged.new])
-            here = index[:count]
+                arrived = rows.values == rows.values
+                arrived[~merged.new] &= rows.values[~merged.new].view(
+                    np.int64
+                ) != known.values.view(np.int64)
+                judge, heard = self._judge(tx, quiet), self._heard(tx)
+                self._count_samples(rows, known)
+                opened = late.rescore(judge, self.model, self.limited, rows, arrived, heard)
+                late.note_senders(judge, rows.times, arrived, heard)
+                self._store_late(tx, rows[merged.changed], rows.times[merged.new])
+                schedule.count_late(asset, np.intersect1d(opened, rows.times[merged.new]))
             outcome.status[here] = merged.status
-            outcome.scores[here] = merged.rows.scores[merged.place]
-            outcome.models[here] = merged.rows.models[merged.place]
+            outcome.scores[here] = rows.scores[merged.place]
+            outcome.models[here] = rows.models[merged.place]
             times, values, index = times[count:], values[count:], index[count:]
 
-    def _rescore(self, judge: Judge, rows: Rows, changed: Flags) -> None:
-        """Score the changed readings, and no others, in the light of those around them."""
-        tx, asset = judge.tx, self.asset
-        # Earlier readings come along, so that a fault sent one reading at a time still adds up.
-        end = int(rows.times[0]) - 1
-        lead = stored.read(tx, asset.id, asset.width, end=end, limit=OFF_READINGS, newest=True)
-        both = Rows.join([lead, rows])
-        stream = Stream.open(tx, asset, self.rules, self.model, int(both.times[0]))
-        conditioned, scored = stream.score(both)
-        news = np.append(np.zeros(len(lead), bool), changed)
-        rows.scores[changed], rows.models[changed] = both.scores[news], both.models[news]
-        if scored:
-            judge.anomalies(scored, late=both.times[news])
-        counted = judge.counted(both.times, conditioned.running)
-        for sensor in self.limited:
-            judge.limits(sensor, both, news if counted is None else news & counted)
+    def _heard(self, tx: Tx) -> Floats:
+        """The time of each sensor's newest value."""
+        heard = np.broadcast_to(self._open(tx).conditioner.last_times, self.asset.width)
+        if self._pending is None:
+            return heard
+        return np.where(np.isnan(self._pending.values).all(axis=0), heard, self._pending.times[0])
 
     def _store_late(self, tx: Tx, rows: Rows, new_times: Times) -> None:
         asset, state = self.asset, self.asset.state
@@ -265,8 +275,7 @@ class Monitor:
         state.unsummarised += int((new_times > state.summarised).sum())
         asset.readings += len(new_times)
         asset.first_time = min(first, first if asset.first_time is None else asset.first_time)
-        schedule.count_late(asset, new_times)
-        self._stream = None
+        self._configure()
 
     def _count_samples(self, rows: Rows, known: Rows | None) -> None:
         state = self.asset.state
@@ -296,10 +305,12 @@ class Monitor:
         missing = values != values
         if not np.count_nonzero(missing):
             return False
+        missing[self.asset.state.slots("silent")] = False
         if self.model is None:
-            return self.rules.running is not None and bool(missing[self.rules.running[0]])
-        missing[self.asset.state.silent] = False
-        return bool((missing & np.isfinite(self.rules.silent_after)).any())
+            expected = (np.array(self.asset.state.samples) > 0) | self.rules.switch
+        else:
+            expected = np.isfinite(self.rules.silent_after) & ~self.rules.late
+        return bool((missing & expected).any())
 
     def _open(self, tx: Tx) -> Stream:
         if self._stream is None:
@@ -309,5 +320,5 @@ class Monitor:
             self._pending = stored.read(tx, asset.id, asset.width, after) if waiting else None
         return self._stream
 
-    def _judge_for(self, tx: Tx, quiet: bool) -> Judge:
-        return Judge(tx, self.asset, quiet, self.muted, self.rules.interval)
+    def _judge(self, tx: Tx, quiet: bool) -> Judge:
+        return Judge(tx, self.asset, self.rules, self.muted, quiet)

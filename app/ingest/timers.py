@@ -57,6 +57,7 @@ class Timers:
                     slots = [
                         s.slot for s in asset.sensors if s.in_use and asset.state.samples[s.slot]
                     ]
+                    instruments.lapse(asset, tx.now)
                     instruments.declare(tx, asset, "silent", slots, asset.last_time or tx.now)
                     asset.patience = None
             assets.save(tx, *locked)
@@ -66,6 +67,7 @@ class Timers:
         maintenance = sa.exists().where(
             labels.c.asset_id == table.c.id,
             labels.c.kind == "ignore",
+            labels.c.alarm_id.is_(None),
             labels.c.start_time <= tx.now,
             labels.c.end_time + table.c.patience >= tx.now,
         )

@@ -85,7 +85,10 @@ def _explain(tx: Tx, asset: Asset, version: int | None, rows: Rows) -> tuple[Flo
         return expected, spread
     rules = SensorRules(asset, model.profile)
     rules.in_use[model.slots] = True  # a sensor retired since then still explains this alarm
-    scored = Stream.open(tx, asset, rules, model, int(rows.times[0])).score(rows)[1]
+    rules.monitored[model.slots] = True
+    found = rules.scans(rows)
+    scored = Stream.open(tx, asset, rules, model, int(rows.times[0])).score(found.rows)[1]
+    found.share_scores()
     if scored:
         explanation = model.scorer.explain(*scored.window(0, len(scored.times) - 1))
         cells = np.ix_(rows.times.searchsorted(scored.times), np.array(model.slots))

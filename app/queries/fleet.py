@@ -31,17 +31,17 @@ def timezone(tx: Tx, name: str | None) -> str:
 
 
 def views(tx: Tx, found: list[Asset]) -> list[dict[str, Any]]:
-    learnt = coverage.learnt(tx, found)
-    return [_view(asset, learnt.get(asset.id, {})) for asset in found]
+    learnt, ignored = coverage.learnt(tx, found), coverage.ignored(tx, found)
+    return [_view(asset, learnt.get(asset.id, {}), asset.id in ignored) for asset in found]
 
 
-def _view(asset: Asset, learnt: dict[int, coverage.Learnt]) -> dict[str, Any]:
+def _view(asset: Asset, learnt: dict[int, coverage.Learnt], ignored: bool) -> dict[str, Any]:
+    unwatched = coverage.nothing_watched(asset, ignored)
     plain = (
         "name",
         "readings",
         "first_time",
         "last_time",
-        "score",
         "model",
         "held",
         "training",
@@ -51,7 +51,9 @@ def _view(asset: Asset, learnt: dict[int, coverage.Learnt]) -> dict[str, Any]:
         **dict(asset.settings),
         **{key: getattr(asset, key) for key in plain},
         "phase": schedule.phase(asset),
-        "waiting_for": schedule.waiting_for(asset),
+        "waiting_for": coverage.waiting_for(asset, unwatched),
+        "unwatched": unwatched,
+        "score": None if unwatched else asset.score,
         "next_check": schedule.readings_to_next_check(asset),
         "features": [
             {

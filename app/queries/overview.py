@@ -10,6 +10,7 @@ from faultwatch.app.assets import records as assets
 from faultwatch.app.assets import schedule
 from faultwatch.app.db import tables
 from faultwatch.app.db.database import Tx
+from faultwatch.app.queries import coverage
 
 PAGE = 50
 RECENT_SCORES = 60
@@ -94,11 +95,13 @@ def asset_list(tx: Tx, search: str, page: int) -> Slice:
     page = min(page, _pages(len(matches)))
     ids = [row.id for row in matches[(page - 1) * PAGE : page * PAGE]]
     loaded = {asset.id: asset for asset in assets.load_many(tx, table.id.in_(ids))}
+    ignored = coverage.ignored(tx, list(loaded.values()))
     items = [
         {
             "asset": loaded[key],
             "phase": schedule.phase(loaded[key]),
             "waiting_for": schedule.waiting_for(loaded[key]),
+            "unwatched": coverage.nothing_watched(loaded[key], key in ignored),
             "calling": calling,
             "active": active,
             "scores": _recent_scores(tx, key),

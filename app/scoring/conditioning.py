@@ -6,13 +6,12 @@ import numpy as np
 
 from faultwatch.app.arrays import Flags, Floats
 from faultwatch.app.assets.records import Asset
-from faultwatch.app.db import rows as stored
-from faultwatch.app.db import summaries
-from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
-from faultwatch.app.scoring.profiles import HOLD_INTERVALS, LONGEST_RUN, Profile
-from faultwatch.app.times import EARLIEST, SECOND, Times
+from faultwatch.app.scoring import scans
+from faultwatch.app.scoring.profiles import HOLD_INTERVALS, Profile
+from faultwatch.app.times import SECOND, Times
 from faultwatch.models.preprocessing.signals import is_multiple
+from faultwatch.models.scorer import WINDOW
 
 # In multiples of the longest run that the sensor showed when healthy: after this many equal
 # samples the score leaves it out, and after this many it is stuck.
@@ -21,8 +20,15 @@ STUCK_RUNS = 20
 STUCK_SAMPLES = 30
 # By default a shorter dropout is not worth an alarm.
 SILENT_FLOOR = 30 * SECOND
-# How far back to look for a slow sensor's last value, in blocks: first a little, then a lot.
-LOOK_BACK = (4, 512)
+# What loggers and controllers send for "no value": rows of nines, and the ends of integer types.
+_NINES = [10.0**digits - step for digits in range(3, 10) for step in (1, 0.1, 0.01)]
+_INTEGERS = [
+    (2.0**bits - step) / unit
+    for bits in (15, 16, 31, 32)
+    for step in (0, 1)
+    for unit in (1, 10, 100)
+]
+ERROR_CODES = np.array(_NINES + _INTEGERS)
 
 
 @dataclass(slots=True)
@@ -45,6 +51,7 @@ class SensorRules:
             return np.append(known, np.full(asset.width - len(known), np.nan))
 
         self.interval = profile.interval if profile else float(SECOND)
+        self.scan_interval = profile.interval if profile else np.inf
         self.in_use = np.array([sensor.in_use for sensor in asset.sensors], bool)
         self.all_in_use = bool(self.in_use.all())
         chosen = np.array([sensor.max_age for sensor in asset.sensors], float) * SECOND
@@ -52,21 +59,42 @@ class SensorRules:
         self.max_age = np.nan_to_num(
             np.where(np.isnan(chosen), usual, chosen), nan=HOLD_INTERVALS * self.interval
         )
-        # A name seen a few times has no profile, and never alarms.
-        silent_after = np.where(np.isnan(chosen), np.maximum(usual, SILENT_FLOOR), chosen)
-        self.silent_after = np.where(self.in_use, np.nan_to_num(silent_after, nan=np.inf), np.inf)
+        when = asset.settings.running_when
+        switch = asset.sensor(when.sensor) if when else None
+        self.running = (switch.slot, when.above, when.settle * SECOND) if when and switch else None
+        self.switch = np.array([sensor is switch for sensor in asset.sensors], bool)
+        self.needed = self.in_use | self.switch
 
-        monitored = [s.in_use and s.role == "monitored" for s in asset.sensors]
-        longest = np.where(monitored, by_slot("longest_run"), np.nan)
+        # A name that was seen only a few times has no usual interval, and is never silent.
+        silent_after = np.where(np.isnan(chosen), np.maximum(usual, SILENT_FLOOR), chosen)
+        self.silent_after = np.where(self.needed, np.nan_to_num(silent_after, nan=np.inf), np.inf)
+        # A sensor that comes late is not missing. Its old value says nothing of the newest readings.
+        lateness = np.array([asset.state.lateness.get(s.name, (0, 0))[0] for s in asset.sensors])
+        shorter = 1.5 / HOLD_INTERVALS * self.max_age
+        self.late = lateness > shorter
+        self.silent_after = self.silent_after + lateness
+        self.max_age = np.where(self.late & np.isnan(chosen), shorter, self.max_age)
+
+        self.monitored = np.array([s.in_use and s.role == "monitored" for s in asset.sensors], bool)
+        longest = np.where(self.monitored | self.switch, by_slot("longest_run"), np.nan)
         self.can_freeze = ~np.isnan(longest)
         self.frozen_after = FROZEN_RUNS * longest
         self.stuck_after = np.maximum(STUCK_RUNS * longest, STUCK_SAMPLES)
         self.low, self.high = by_slot("low"), by_slot("high")
         self.rounding = by_slot("fine_rounding"), by_slot("coarse_rounding")
 
-        when = asset.settings.running_when
-        switch = asset.sensor(when.sensor) if when else None
-        self.running = (switch.slot, when.above, when.settle * SECOND) if when and switch else None
+    def scans(self, readings: Rows) -> scans.Scans:
+        return scans.group(readings, self.scan_interval)
+
+    def may_be_stuck(self, values: Floats) -> Flags:
+        """Where it would be no coincidence for these values to repeat."""
+        outside = (values < self.low) | (values > self.high)
+        return self.can_freeze | (outside & self.needed & is_error_code(values))
+
+
+def is_error_code(values: Floats) -> Flags:
+    sizes = np.abs(values)
+    return np.isin(sizes, ERROR_CODES) | (sizes >= 1e30)
 
 
 @dataclass(slots=True)
@@ -81,6 +109,7 @@ class Conditioner:
     heard: Floats | float  # like `last_times`, but a pause of the whole asset is forgiven
     repeats: Floats | None = None
     stopped_at: float = -np.inf
+    railed_ago: Floats | None = None  # readings since each sensor was railed, while that matters
 
     def advance(self, times: Times, raw: Floats) -> Conditioned:
         result = Conditioned(raw)
@@ -94,14 +123,17 @@ class Conditioner:
 
         previous = self.last if len(raw) == 1 else np.vstack([self.last, held[:-1]])
         same = raw == previous
-        repeating = np.count_nonzero(same) and (same & self.rules.can_freeze).any()
-        if repeating or self.repeats is not None or held is not raw:
-            self._count_repeats(held, same, ~missing & ~same, result)
+        repeated = same & self.rules.may_be_stuck(held) if np.count_nonzero(same) else same
+        troubled = self.repeats is not None or self.railed_ago is not None
+        if troubled or held is not raw or np.count_nonzero(repeated):
+            self._count_repeats(held, repeated, ~missing & ~same & (previous == previous), result)
         self.last = held[-1].copy()
 
         if self.rules.running:
             slot, above, settle = self.rules.running
             off = held[:, slot] <= above
+            for broken in (result.silent, result.stuck):  # a broken switch stops nothing
+                off &= True if broken is None else ~broken[0][:, slot]
             stops = np.maximum.accumulate(np.where(off, times, self.stopped_at))
             self.stopped_at = float(stops[-1])
             result.running = ~off & (times - stops > settle)
@@ -123,86 +155,49 @@ class Conditioner:
         result.silent = overdue, age <= self.rules.silent_after
         return held
 
-    def _count_repeats(self, held: Floats, same: Flags, moved: Flags, result: Conditioned) -> None:
+    def _count_repeats(
+        self, held: Floats, repeated: Flags, moved: Flags, result: Conditioned
+    ) -> None:
         rules = self.rules
         # When most sensors have lost digits, a repeat that the rounding explains is no freeze.
         fine, coarse = (is_multiple(held, step) for step in rules.rounding)
         rounded = 2 * fine.sum(axis=1, keepdims=True) > np.isfinite(rules.rounding[0]).sum()
-        total = (same & rules.can_freeze & ~(rounded & coarse)).cumsum(axis=0) + (
-            0.0 if self.repeats is None else self.repeats
-        )
+        outside = (held < rules.low) | (held > rules.high)
+        total = (repeated & ~(rounded & coarse & ~outside)).cumsum(axis=0)
+        total = total + (0.0 if self.repeats is None else self.repeats)
         repeats = total - np.maximum.accumulate(total * moved)
         self.repeats = repeats[-1].copy() if repeats[-1].any() else None
-        # A value pinned outside its usual range is news about the machine, and stays in the score.
-        frozen = (repeats >= rules.frozen_after - 1) & (held >= rules.low) & (held <= rules.high)
-        result.stuck = frozen & (repeats >= rules.stuck_after), moved
+
+        frozen = (repeats >= rules.frozen_after - 1) & ~outside
+        railed, lately = self._railed(held, outside, repeats, moved)
+        result.stuck = railed | (frozen & (repeats >= rules.stuck_after)), moved
+        if lately.any():
+            result.values = np.where(lately, np.nan, result.values)
         if frozen.any():
             rest = np.where(frozen, np.nan, result.values)
             something_left = (rest == rest)[:, rules.in_use].any(axis=1, keepdims=True)
             result.values = np.where(something_left, rest, result.values)
 
+    def _railed(
+        self, held: Floats, outside: Flags, repeats: Floats, moved: Flags
+    ) -> tuple[Flags, Flags]:
+        """Where a sensor is pinned outside its range, and where that would still linger in a score."""
+        pinned = outside & (repeats >= STUCK_SAMPLES)
+        if self.railed_ago is None and not pinned.any():
+            return pinned, pinned
+        # Sensors that are pinned together, or a zero while others move too, are a machine that has
+        # tripped. So is whatever the `running_when` sensor reads, short of an error code.
+        codes = is_error_code(held)
+        others = outside & ~codes & self.rules.in_use
+        away, fixed = (x.sum(axis=1, keepdims=True) for x in (others, others & (repeats > 0)))
+        alone = np.where(held == 0, away, fixed) <= 1
+        begins = pinned & (codes | (alone & ~self.rules.switch))
 
-def lead_in(
-    tx: Tx, asset: Asset, rules: SensorRules, before: int, readings: int
-) -> tuple[Conditioner, Rows]:
-    """At least `readings` readings from just before `before`, and the conditioner as they began."""
-    wanted = readings + (FROZEN_RUNS * LONGEST_RUN if rules.can_freeze.any() else 0)
-    lead = stored.read(tx, asset.id, asset.width, end=before - 1, limit=wanted, newest=True)
-    never = np.full(asset.width, -np.inf)
-    conditioner = Conditioner(rules, -np.inf, np.full(asset.width, np.nan), never, never)
-    if len(lead) < wanted:
-        return conditioner, lead
-
-    start = int(lead.times[0])
-    missing = np.isnan(lead.values[0]) & rules.in_use & (np.array(asset.state.samples) > 0)
-    frozen = rules.can_freeze & ~(np.fmax.reduce(lead.values) > np.fmin.reduce(lead.values))
-    if not (missing.any() or frozen.any() or rules.running):
-        return conditioner, lead
-
-    for limit in LOOK_BACK:
-        blocks = summaries.before(tx, asset.id, asset.width, start, limit)
-        if len(blocks) < limit or _reaches_far_enough(blocks, rules, missing, start):
-            break
-    if len(blocks):
-        _carry(tx, asset, conditioner, blocks)
-    since = int(blocks.last_times[-1]) + 1 if len(blocks) else EARLIEST
-    return conditioner, Rows.join([stored.read(tx, asset.id, asset.width, since, start - 1), lead])
-
-
-def _reaches_far_enough(
-    blocks: summaries.Summaries, rules: SensorRules, missing: Flags, start: int
-) -> bool:
-    unseen = blocks.samples.sum(axis=0) == 0
-    reach = start - blocks.first_times[0]
-    if rules.running and (unseen[rules.running[0]] or reach < rules.running[2]):
-        return False
-    return not (unseen & missing).any()
-
-
-def _carry(tx: Tx, asset: Asset, conditioner: Conditioner, blocks: summaries.Summaries) -> None:
-    """Set the conditioner to how they stood at the end of these blocks."""
-    slots = np.arange(asset.width)
-    latest = ((blocks.samples > 0) * np.arange(len(blocks))[:, None]).max(axis=0)
-    conditioner.time = float(blocks.last_times[-1])
-    conditioner.last = blocks.final_values[latest, slots]
-    conditioner.last_times = conditioner.heard = np.nan_to_num(
-        blocks.final_times[latest, slots], nan=-np.inf
-    )
-    level = (blocks.samples == 0) | (
-        (blocks.lows == conditioner.last) & (blocks.highs == conditioner.last)
-    )
-    unbroken = np.logical_and.accumulate(level[::-1])[::-1]
-    conditioner.repeats = (
-        np.maximum((blocks.samples * unbroken).sum(axis=0) - 1, 0) * conditioner.rules.can_freeze
-    )
-
-    if conditioner.rules.running:
-        slot, above, _ = conditioner.rules.running
-        stops = np.flatnonzero(blocks.lows[:, slot] <= above)
-        if len(stops):
-            block = stops[-1]
-            span = int(blocks.first_times[block]), int(blocks.last_times[block])
-            rows = stored.read(tx, asset.id, asset.width, *span)
-            conditioner.stopped_at = float(
-                rows.times[rows.values[:, slot] <= above].max(initial=span[0])
-            )
+        # Once railed, it stays so until it moves.
+        rows = np.arange(1, len(held) + 1)[:, None]
+        before = -np.inf if self.railed_ago is None else -self.railed_ago
+        began = np.maximum.accumulate(np.where(begins, rows, before))
+        railed = outside & (began >= np.maximum.accumulate(rows * moved))
+        ago = rows - np.maximum.accumulate(np.where(railed, rows, before))
+        self.railed_ago = ago[-1].copy() if (ago[-1] < WINDOW).any() else None
+        return railed, ago <= WINDOW

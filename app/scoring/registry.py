@@ -1,18 +1,20 @@
-"""An asset's numbered models: loading, listing, rolling back and holding."""
+"""An asset's numbered models: storing, loading and listing them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
+from faultwatch.app.arrays import Floats
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.paging import Paging
-from faultwatch.app.db.tables import models
+from faultwatch.app.db.tables import labels, models
 from faultwatch.app.errors import NotFoundError
 from faultwatch.app.scoring.profiles import Profile
+from faultwatch.app.spans import Span
 from faultwatch.models.scorer import Scorer
 
 _ABOUT = [column for column in models.c if column.name != "data"]
@@ -26,14 +28,19 @@ class Model:
     names: list[str]
     columns: Any  # the same, as the quickest index
     profile: Profile
+    # What it makes of past alarms and labels, by their times, as far as that has been needed.
+    states: dict[Span, Floats] = field(default_factory=dict)
 
 
 def load(tx: Tx, asset: Asset, version: int | None) -> Model | None:
     if version is None:
         return None
     query = sa.select(models.c.details, models.c.data).where(is_version(asset, version))
-    details, data = tx.conn.execute(query).one()
-    profile = {name: np.array(value, float) for name, value in details["habits"].items()}
+    return build(asset, version, *tx.conn.execute(query).one())
+
+
+def build(asset: Asset, version: int, details: dict[str, Any], data: bytes) -> Model:
+    profile = {name: np.array(value, float) for name, value in details["profile"].items()}
     slots = details["slots"]
     columns = slice(len(slots)) if slots == list(range(len(slots))) else np.array(slots)
     interval = float(profile.pop("interval"))
@@ -41,10 +48,30 @@ def load(tx: Tx, asset: Asset, version: int | None) -> Model | None:
     return Model(version, Scorer.loads(data), slots, names, columns, Profile(interval, **profile))
 
 
+def store(
+    tx: Tx, asset: Asset, reason: str, author: str, details: dict[str, Any], data: bytes
+) -> int:
+    """Add the next version, and return its number."""
+    version = (newest(tx, asset) or 0) + 1
+    widest = max((ratio for ratio in details["sigma_ratio"] if ratio is not None), default=1.0)
+    row = {"asset_id": asset.id, "version": version, "created": tx.now, "sigma_ratio": widest}
+    row |= {"reason": reason, "author": author, "details": details, "data": data}
+    tx.conn.execute(models.insert(), row)
+    unused = labels.c.id.in_(details["recipe"]["labels"]) & labels.c.model.is_(None)
+    tx.conn.execute(labels.update().where(unused).values(model=version))
+    return version
+
+
 def facts(scorer: Scorer) -> dict[str, Any]:
     """What is stored beside a model, so that it need not be loaded to be described."""
     names = "mu", "faults", "samples", "sigma_ratio", "sensitivity", "counters"
     return {name: getattr(scorer, name) for name in names} | {"periods": scorer.signals.period}
+
+
+def details(tx: Tx, asset: Asset, version: int) -> dict[str, Any]:
+    return tx.conn.execute(
+        sa.select(models.c.details).where(is_version(asset, version))
+    ).scalar_one()
 
 
 def newest(tx: Tx, asset: Asset) -> int | None:

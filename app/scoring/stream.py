@@ -6,12 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from faultwatch.app.arrays import Floats
+from faultwatch.app.arrays import Flags, Floats
+from faultwatch.app.assets import labels
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
-from faultwatch.app.scoring.conditioning import Conditioned, Conditioner, SensorRules, lead_in
+from faultwatch.app.scoring.conditioning import Conditioned, Conditioner, SensorRules
 from faultwatch.app.scoring.registry import Model
+from faultwatch.app.scoring.resumption import lead_in
 from faultwatch.app.times import SECOND, Times
 from faultwatch.app.tracking.anomalies import REVIEW_READINGS
 from faultwatch.models.scorer import Assessment
@@ -26,6 +28,11 @@ class Scored:
     model: Model
     frame: Floats  # the model's inputs: earlier readings, then one row for each score
     seconds: Floats
+    stuck: Flags | None  # (scores, the model's sensors)
+
+    @property
+    def values(self) -> Floats:
+        return self.frame[len(self.frame) - len(self.times) :]
 
     def window(self, first: int, last: int) -> tuple[Floats, Floats, int]:
         """Arguments that make the scorer look at these rows. Negative rows are earlier readings."""
@@ -48,6 +55,8 @@ class Stream:
         cls, tx: Tx, asset: Asset, rules: SensorRules, model: Model | None, before: int
     ) -> Self:
         """The stream as it stood just before this time."""
+        if model and not rules.monitored[model.slots].any():  # it has nothing left to watch
+            model = None
         conditioner, lead = lead_in(tx, asset, rules, before, _kept(model))
         frame = np.empty((0, len(model.slots) if model else 0))
         stream = cls(conditioner, model, frame, np.empty(0), _restarts(tx, asset))
@@ -59,13 +68,13 @@ class Stream:
     def is_calm(self) -> bool:
         """Whether it has a full frame, and no sensor is repeating itself."""
         full = self.model is None or len(self.frame) == _kept(self.model)
-        return full and self.conditioner.repeats is None
+        return full and self.conditioner.repeats is None and self.conditioner.railed_ago is None
 
     def fork(self) -> "Stream":
         return Stream(copy(self.conditioner), self.model, self.frame, self.seconds, self.restarts)
 
     def score(self, rows: Rows) -> tuple[Conditioned, Scored | None]:
-        """Move past these readings, and fill in their scores and model."""
+        """Move past these scans, and fill in their scores and model."""
         conditioned, which, frame, seconds = self._condition(rows)
         times = rows.times[which]
         if conditioned.running is not None or self.model is None:
@@ -77,7 +86,8 @@ class Stream:
         start = max(skip - scorer.window, 0)
         found = scorer.assess(frame[start:], seconds[start:], skip - start)
         rows.scores[which], rows.models[which] = found.scores, self.model.version
-        return conditioned, Scored(times, found, self.model, frame, seconds)
+        stuck = conditioned.stuck and conditioned.stuck[0][which][:, self.model.columns]
+        return conditioned, Scored(times, found, self.model, frame, seconds, stuck)
 
     def clock(self, times: Any) -> Any:
         """The seconds that the model is told, which leave a gap at each restart."""
@@ -108,9 +118,9 @@ class Stream:
 
 def _restarts(tx: Tx, asset: Asset) -> Times:
     """The ends of maintenance. What the machine did until then must not linger in later scores."""
-    sql = "SELECT end_time FROM labels WHERE asset_id = ? AND kind = 'ignore'"
+    ignored = [end for _, end in labels.ranges(tx, asset, "ignore")]
     changes = [period.start - 1 for period in asset.state.periods if period.kind == "change"]
-    return np.array(sorted(tx.column(sql, (asset.id,)) + changes), np.int64)
+    return np.array(sorted(ignored + changes), np.int64)
 
 
 def _kept(model: Model | None) -> int:

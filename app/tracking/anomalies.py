@@ -1,25 +1,28 @@
 """Follows each sensor's severity, and groups the sensors that go out together into anomalies.
 
-There is no I/O here. The result does not depend on how readings are batched.
+The result does not depend on how readings are batched.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
-from faultwatch.app.arrays import Flags, Floats
+from faultwatch.app.arrays import Flags
 from faultwatch.app.times import SECOND, Times
-from faultwatch.app.tracking.limits import OFF_READINGS, STALE, Delays, Event
-from faultwatch.models.scorer import Assessment
+from faultwatch.app.tracking.delays import OFF_READINGS, STALE, Delays, Event
+from faultwatch.app.tracking.excursions import (
+    DEADBAND,
+    HOVERING,
+    NEAR,
+    TREND_READINGS,
+    Anomaly,
+    Evidence,
+    Excursion,
+    Kind,
+    is_near,
+)
 
-# Severities are ratios to a limit. Above NEAR a sensor is followed, and above DEADBAND it keeps
-# its alarm going. In between, a reading counts only in part towards the off-delay, so that a fault
-# which hovers about the limit is one alarm.
-NEAR = 0.5
-DEADBAND = 0.8
-HOVERING = 0.1
 # With no on-delay set, a sensor alarms when its squared severities add up to this: after 8 marginal
 # readings, or 2 at twice the limit.
 EVIDENCE = 8.0
@@ -30,91 +33,8 @@ TOGETHER = 32
 WORSE = 2.0
 # An alarm's sensors are ranked over this many readings at a time.
 REVIEW_READINGS = 8
-# The relative change in severity that counts as a trend, and the most readings to look back over.
-TREND = 0.12
-TREND_READINGS = 1000
 # A context that is unfamiliar again this soon, as on every hot afternoon, stays one question.
 RECURRENCE = 3 * 86400 * SECOND
-
-Kind = Literal["anomaly", "unfamiliar"]
-
-
-@dataclass
-class Excursion:
-    """One sensor away from its normal. Counts are in the tracker's `readings`."""
-
-    start: int  # the time at which it set out
-    opened: int
-    since: int = 0  # when it last came near its limit, or leapt
-    level: float = 0.0  # its severity, smoothed
-    evidence: float = 0.0
-    out_since: int = 0  # the time of the first reading in `evidence`
-    allowance: float = 0.0  # the part of its severity that came slowly enough to be drift
-    calm: float = 0.0
-    calm_since: int = 0
-    noticed: float = 0.0  # its level when people last heard of it
-    noticed_at: int = 0
-
-    def discount(self, strict: float, lasting: float) -> float:
-        """Its severity less the allowance, which is at most the model's room for drift."""
-        return max(lasting, strict - self.allowance)
-
-
-@dataclass
-class Anomaly:
-    """The sensors that are out for one reason. It is an alarm for as long as it has `members`."""
-
-    kind: Kind
-    start: int
-    last: int  # the time of the latest reading that was out
-    members: list[str]
-    # Every sensor that it has had or blamed. If one of them goes out again, that is no new fault.
-    involved: list[str] = field(default_factory=list)
-    grew: int = 0  # the tracker's count when it was raised, or last gained a sensor
-    readings: int = 0
-    outliers: int = 0
-    next_review: int = 0
-    score: float = 0.0
-    peak: float = 0.0
-    recent: float = 0.0  # its score, smoothed over a short and a long part of its life
-    earlier: float = 0.0
-
-    # What the alarm has made of it.
-    alarm: int | None = None
-    resumes: int | None = None  # an `unfamiliar` alarm that has asked the same question lately
-    leaders: list[str] = field(default_factory=list)  # the sensors that began it
-    weights: dict[str, float] = field(default_factory=dict)
-    # Where each sensor lay furthest out: observed, expected, and how many spreads that is.
-    sightings: dict[str, list[float]] = field(default_factory=dict)
-    verdicts: dict[str, int] = field(default_factory=dict)
-    learnt_at: int = 0
-
-    @property
-    def trend(self) -> str:
-        if self.recent > (1 + TREND) * self.earlier:
-            return "worsening"
-        fading = self.recent < (1 - TREND) * self.earlier or self.recent < DEADBAND
-        return "recovering" if fading else "steady"
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What a model makes of some readings. Columns are the sensors in `names`.
-
-    `without` assesses one row again, with some sensors not believed about the others.
-    """
-
-    times: Times
-    names: list[str]
-    context: Flags
-    pace: Floats
-    assessment: Assessment
-    without: Callable[[int, frozenset[str]], tuple[Floats, Floats]]
-
-
-def is_near(assessment: Assessment) -> Flags:
-    """(rows, sensors): where there is anything for the tracker to do."""
-    return (assessment.severity > NEAR) | (np.fmax(assessment.outlier, assessment.leap) > 1)
 
 
 @dataclass
@@ -128,6 +48,7 @@ class Tracker:
     # The size and time of each sensor's last alarm on one reading. A like one must last, to alarm.
     leaps: dict[str, tuple[float, int]] = field(default_factory=dict)
     question: Anomaly | None = None  # the last `unfamiliar` alarm that cleared
+    idle: int = 0  # readings since the machine was last running
 
     def find(self, alarm: int) -> Anomaly | None:
         return next((anomaly for anomaly in self.anomalies if anomaly.alarm == alarm), None)
@@ -138,7 +59,28 @@ class Tracker:
             name: Excursion(0, -TOGETHER, allowance=excursion.allowance)
             for name, excursion in self.excursions.items()
         }
-        return Tracker(excursions=drifted, excused=self.excused)
+        return Tracker(excursions=drifted, excused=dict(self.excused))
+
+    def adopt(self, anomaly: Anomaly, finder: "Tracker") -> None:
+        """Go on with an anomaly that another tracker has followed up to the newest reading."""
+        shift = self.readings - finder.readings
+        anomaly.grew += shift
+        for name in anomaly.members:
+            excursion = self.excursions[name] = finder.excursions[name]
+            excursion.opened += shift
+            excursion.since += shift
+            excursion.noticed_at += shift
+        self.anomalies.append(anomaly)
+        self.latest = max(self.latest, finder.latest)
+
+    def holding(self, names: list[str]) -> Anomaly | None:
+        """The anomaly that has any of these sensors."""
+        return next((a for a in self.anomalies if not set(a.members).isdisjoint(names)), None)
+
+    def last_out(self, names: list[str], earliest: int) -> Times:
+        """When each of these sensors was last known to be out, or `earliest` if that is later."""
+        times = {n: self.excursions[n].calm_since for a in self.anomalies for n in a.members}
+        return np.array([max(times.get(name, earliest), earliest) for name in names])
 
     def forget(self, anomaly: Anomaly) -> None:
         self.anomalies.remove(anomaly)
@@ -176,13 +118,16 @@ class Tracker:
                 continue
             time = evidence.times.item(row)
             if self.latest and time - self.latest > max(STALE, 100 * delays.interval):
-                yield from ((Event.CLEAR, row, anomaly) for anomaly in self.anomalies)
+                for anomaly in self.anomalies:
+                    anomaly.ended_by = "pause"
+                    yield Event.CLEAR, row, anomaly
                 self.anomalies, self.excursions = [], {}
             self.readings, self.latest = self.readings + 1, time
+            self.idle = 0 if evidence.running[row] else self.idle + 1
             for column in np.flatnonzero(near[row]).tolist() if any_near else ():
                 if (name := evidence.names[column]) not in self.excursions:
                     self.excursions[name] = Excursion(time, self.readings, self.readings)
-                self.excursions[name].start = self.excursions[name].start or time
+                self.excursions[name].start = min(self.excursions[name].start or time, time)
             yield from self._step(evidence, columns, row, near[row], delays)
 
     def _step(
@@ -194,20 +139,27 @@ class Tracker:
             for name in self.excursions
         }
         for anomaly in list(self.anomalies):
+            if evidence.stuck is not None and self._is_instrument(anomaly, evidence, row):
+                yield Event.CLEAR, row, anomaly
+                continue
             wrong = self.accounted_for(anomaly).difference(anomaly.members)
             for name in anomaly.members:
                 if wrong and severities[name] > NEAR:
                     own = self._apart_from(wrong, evidence, row, name, columns[name])
                     severities[name] = min(severities[name], own)
+            if self._needs_running(anomaly, severities) and evidence.stopped[row]:
+                continue
             if event := self._continue(anomaly, severities, delays):
                 yield event, row, anomaly
 
         members = {name for anomaly in self.anomalies for name in anomaly.members}
         # The furthest out goes first, as it may explain the rest.
-        waiting = sorted(severities.keys() - members, key=lambda n: (-_or_zero(severities[n]), n))
+        waiting = sorted(
+            self.excursions.keys() - members, key=lambda n: (-_or_zero(severities[n]), n)
+        )
         for name in waiting:
             excursion, column = self.excursions[name], columns.get(name)
-            if column is None:
+            if column is None or (evidence.stuck is not None and evidence.stuck[row, column]):
                 del self.excursions[name]
                 continue
             severity, leap = severities[name], self._leap(evidence, row, name, column)
@@ -218,6 +170,7 @@ class Tracker:
             if leap or self._has_lasted(excursion, severity, delays):
                 kind: Kind = "unfamiliar" if evidence.context[column] else "anomaly"
                 if raised := self._admit(name, kind, severity, leap):
+                    raised.needs_running = kind == "anomaly" and bool(evidence.running[row])
                     yield Event.RAISE, row, raised
             elif severity <= 1:
                 strict, pace = evidence.assessment.severity.item(row, column), evidence.pace[column]
@@ -227,6 +180,27 @@ class Tracker:
                     del self.excursions[name]
                 elif self.readings - excursion.opened > TOGETHER and not excursion.evidence:
                     excursion.start, excursion.opened = time, self.readings
+
+    def _is_instrument(self, anomaly: Anomaly, evidence: Evidence, row: int) -> bool:
+        """Drop the members that went out only by getting stuck. Returns whether none is left.
+
+        A sensor that was out well before it railed stays, since the fault may have driven it there.
+        """
+        for column in np.flatnonzero(evidence.stuck[row]) if evidence.stuck is not None else ():
+            name = evidence.names[column]
+            since = self.excursions[name].since if name in anomaly.members else -np.inf
+            if self.readings - since <= TOGETHER + REVIEW_READINGS:
+                anomaly.members.remove(name)
+        if not anomaly.members:
+            anomaly.ended_by = "instrument"
+            self.anomalies.remove(anomaly)
+        return not anomaly.members
+
+    def _needs_running(self, anomaly: Anomaly, severities: dict[str, float]) -> bool:
+        """Whether a stop hides it. One that is still out when the windows have filled shows anyway."""
+        if self.idle > 2 * TOGETHER and any(severities[n] > 1 for n in anomaly.members):
+            anomaly.needs_running = False
+        return anomaly.needs_running
 
     def _severity(self, evidence: Evidence, row: int, name: str, column: int) -> float:
         """NaN where the reading says nothing about the sensor."""
@@ -293,6 +267,7 @@ class Tracker:
         anomaly = Anomaly(kind, excursion.start, self.latest, [name], [name], self.readings)
         anomaly.readings = anomaly.outliers = self.readings - excursion.opened + 1
         anomaly.score = anomaly.peak = anomaly.recent = anomaly.earlier = severity
+        anomaly.raised = self.latest
         asked = self.question if kind == "unfamiliar" else None
         if asked and name in asked.involved and self.latest - asked.last < RECURRENCE:
             anomaly.resumes, anomaly.involved = asked.alarm, asked.involved
@@ -327,19 +302,21 @@ class Tracker:
         _note_score(anomaly, max(known.values()), self.latest)
         if worse:
             self.notice(anomaly)
+            anomaly.worsened = anomaly.worsened or self.latest
             for name in anomaly.members:
                 self.excursions[name].noticed_at = self.readings
             return Event.WORSE
         if anomaly.score <= 1 or anomaly.outliers < anomaly.next_review:
             return None
-        wait = min(max(REVIEW_READINGS, anomaly.outliers // 4), 2 * TOGETHER)
+        longest = TOGETHER // 2 if anomaly.side or anomaly.visit else 2 * TOGETHER
+        wait = min(max(REVIEW_READINGS, anomaly.outliers // 4), longest)
         anomaly.next_review = anomaly.outliers + wait
         return Event.REVIEW
 
 
 def _is_back(excursion: Excursion, severity: float, time: int, delays: Delays) -> bool:
     if severity > DEADBAND:
-        excursion.calm, excursion.calm_since = 0, time
+        excursion.calm, excursion.calm_since = 0, max(excursion.calm_since, time)
         return False
     excursion.calm += 1 if severity < NEAR else HOVERING
     if delays.off is not None:
@@ -351,7 +328,7 @@ def _note_score(anomaly: Anomaly, score: float, time: int) -> None:
     anomaly.readings += 1
     anomaly.score, anomaly.peak = score, max(anomaly.peak, score)
     if score > 1:
-        anomaly.last, anomaly.outliers = time, anomaly.outliers + 1
+        anomaly.last, anomaly.outliers = max(anomaly.last, time), anomaly.outliers + 1
     # A trend is judged at the pace of the alarm's own life. Its first rise is only the onset.
     memory = min(anomaly.readings / 3, TREND_READINGS)
     if anomaly.readings <= TOGETHER:

@@ -9,10 +9,10 @@ from faultwatch.app.db.database import Tx
 from faultwatch.app.db.summaries import Summaries
 from faultwatch.app.spans import Span
 from faultwatch.app.times import LATEST
+from faultwatch.models.preprocessing.sampling import pick_blocks
 
 # At most this many summaries are weighed, so that the cost stops growing with the history.
 CANDIDATES = 3000
-UNUSUAL_SHARE = 0.2
 
 
 def sample(tx: Tx, asset: Asset, wanted: list[Span], readings: int) -> list[Span]:
@@ -22,11 +22,7 @@ def sample(tx: Tx, asset: Asset, wanted: list[Span], readings: int) -> list[Span
     if blocks.readings.sum() <= readings:
         return wanted
     count = max(int(readings / blocks.readings.mean()), 2)
-    # Blocks go in pairs, since longer stretches waste fewer readings on the smoothing windows.
-    even = np.linspace(0, len(blocks) - 2, max(int(count * (1 - UNUSUAL_SHARE)) // 2, 1)).astype(
-        int
-    )
-    chosen = _add_unusual(blocks, [*even, *(even + 1)], int(count * UNUSUAL_SHARE))
+    chosen = pick_blocks(blocks.lows, blocks.highs, count)
     # Reaching back a little joins neighbours into one stretch.
     starts = blocks.first_times - (blocks.last_times - blocks.first_times) // 32
     picked = [(int(starts[i]), int(blocks.last_times[i])) for i in chosen]
@@ -41,16 +37,3 @@ def survey(tx: Tx, asset: Asset, wanted: list[Span]) -> Summaries:
     starts, ends = np.array(wanted, np.int64).reshape(-1, 2).T
     following = np.minimum(ends.searchsorted(blocks.first_times), len(ends) - 1)
     return blocks[starts[following] <= blocks.last_times]
-
-
-def _add_unusual(blocks: Summaries, chosen: list[int], count: int) -> list[int]:
-    """Add, one at a time, the block whose ranges are least like those of any chosen so far."""
-    shape = np.clip(np.nan_to_num(np.hstack([blocks.lows, blocks.highs])), -1e100, 1e100)
-    low, high = np.quantile(shape, [0.02, 0.98], axis=0)
-    shape = np.clip((shape - low) / np.where(high > low, high - low, 1), -1, 2)
-    norms = (shape**2).sum(axis=1)
-    distance = (norms[:, None] + norms[chosen] - 2 * shape @ shape[chosen].T).min(axis=1)
-    for _ in range(count):
-        chosen.append(farthest := int(distance.argmax()))
-        distance = np.minimum(distance, norms + norms[farthest] - 2 * shape @ shape[farthest])
-    return sorted(set(chosen))

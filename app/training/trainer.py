@@ -12,16 +12,20 @@ from faultwatch.app import metrics
 from faultwatch.app.assets import records as assets
 from faultwatch.app.db.database import SYSTEM, Database
 from faultwatch.app.db.tables import assets as table
+from faultwatch.app.errors import UnavailableError
 from faultwatch.app.routine import Routine
 from faultwatch.app.settings import Settings
 from faultwatch.app.times import SECOND
-from faultwatch.app.training import fitting
+from faultwatch.app.training import fitting, publishing
 from faultwatch.app.training.workers import Workers, fit_remotely
 
 log = logging.getLogger(__name__)
 
 LEASE = 8 * SECOND
 ATTEMPTS = 6  # at a fit whose process dies or hangs, before it counts as failed
+CRASHED = "Training failed through a fault of Faultwatch's own"
+# These would only happen again, unlike a worker that is killed or a database that is away.
+_BUGS = ValueError, LookupError, TypeError, ArithmeticError, AttributeError, AssertionError
 _DUE = table.c.wanted > table.c.trained
 
 
@@ -100,37 +104,19 @@ class Trainer:
         return (asset_id, lease) if won else self._claim()
 
     def _finish(self, asset_id: int, job: _Job) -> None:
-        result, trouble = None, f"it took longer than {self._timeout:g} seconds"
-        if job.future.done():
-            try:
+        result, trouble, tries = None, f"it took longer than {self._timeout:g} seconds", ATTEMPTS
+        try:
+            if job.future.done():
                 result = job.future.result()
-            except BaseException as error:  # cancellation too
-                trouble = type(error).__name__
-                log.warning("A fit crashed", exc_info=error, extra={"asset_id": asset_id})
-
-        with self._db.write() as tx:
-            ours = (table.c.id == asset_id) & (table.c.lease_owner == job.lease)
-            for asset in assets.load_many(tx, ours, lock=True):
-                attempts = (
-                    0
-                    if result
-                    else 1 + tx.conn.execute(sa.select(table.c.attempts).where(ours)).scalar_one()
-                )
-                if attempts >= ATTEMPTS:
-                    error_text = (
-                        f"Training failed {attempts} times ({trouble}). The log has the details."
-                    )
-                    result, attempts = fitting.Fit(asset.wanted, "", SYSTEM, error_text), 0
-                if result:
-                    fitting.publish(tx, asset, result)
-                    facts = {"asset": asset.name, "model": asset.model, "reason": result.reason}
-                    log.info(result.error or "Trained a model", extra=facts)
-                retry = tx.now + (2**attempts - 1) * SECOND // 2
-                tx.conn.execute(
-                    table.update()
-                    .where(ours)
-                    .values(lease_owner=None, lease_until=retry, attempts=attempts)
-                )
+                self._publish(asset_id, job, result)
+        except BaseException as error:  # cancellation too
+            if result and isinstance(error, UnavailableError):
+                raise
+            result, trouble = None, f"{type(error).__name__}: {error}".rstrip(": ")[:200]
+            tries = 1 if isinstance(error, _BUGS) else ATTEMPTS
+            log.error("A fit crashed", exc_info=error, extra={"asset_id": asset_id})
+        if result is None:
+            self._count_crash(asset_id, job, trouble, tries)
         del self._jobs[asset_id]
 
         outcome = "crashed" if result is None else "failed" if result.error else "published"
@@ -138,3 +124,28 @@ class Trainer:
         metrics.TRAINING_SECONDS.observe(time.monotonic() - job.started)
         if not job.future.done() or job.future.cancelled() or job.future.exception():
             self._workers.reset()
+
+    def _publish(self, asset_id: int, job: _Job, result: fitting.Fit) -> None:
+        with self._db.write() as tx:
+            ours = (table.c.id == asset_id) & (table.c.lease_owner == job.lease)
+            for asset in assets.load_many(tx, ours, lock=True):
+                publishing.publish(tx, asset, result)
+                facts = {"asset": asset.name, "model": asset.model, "reason": result.reason}
+                log.info(result.error or "Trained a model", extra=facts)
+            done = {"lease_owner": None, "lease_until": tx.now, "attempts": 0}
+            tx.conn.execute(table.update().where(ours).values(done))
+
+    def _count_crash(self, asset_id: int, job: _Job, trouble: str, tries: int) -> None:
+        """Try again later, after the other assets, and in the end give up."""
+        with self._db.write() as tx:
+            ours = (table.c.id == asset_id) & (table.c.lease_owner == job.lease)
+            for asset in assets.load_many(tx, ours, lock=True):
+                attempts = 1 + tx.conn.execute(sa.select(table.c.attempts).where(ours)).scalar_one()
+                if attempts >= tries:
+                    publishing.give_up(
+                        tx, asset, f"{CRASHED} ({trouble}). The log has the details."
+                    )
+                    attempts = 0
+                retry = tx.now + (2**attempts - 1) * SECOND // 2
+                later = {"lease_owner": None, "lease_until": retry, "attempts": attempts}
+                tx.conn.execute(table.update().where(ours).values(later))

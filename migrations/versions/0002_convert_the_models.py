@@ -66,7 +66,7 @@ def _convert_assets(
 def _tracker(episode: dict[str, Any], listed: list[Any], latest: int) -> dict[str, Any]:
     """A standing alarm, as one anomaly of the sensors that it lists."""
     names = [sensor["name"] for sensor in listed]
-    kept = "start last readings outliers score peak alarm weights sightings verdicts learnt_at"
+    kept = "start last readings outliers score peak alarm weights sightings verdicts"
     anomaly = {key: episode[key] for key in kept.split()}
     anomaly |= {"kind": "anomaly", "members": names, "involved": names, "leaders": names[:1]}
     anomaly |= {"recent": episode["level"], "earlier": episode["level"], "readings": 0}

@@ -11,6 +11,9 @@ MOST_ROWS, MOST_CELLS = 40_000, 1_300_000
 """Bounds on a fit's time and memory. A longer history is sampled in stretches of `STRETCH` rows."""
 
 STRETCH = 250
+UNUSUAL_SHARE = 0.2
+"""The part of a sample that goes to rare states, which an even spread would miss."""
+
 MOST_FAULTS = 12
 FEWEST_VALUES = 3
 
@@ -51,19 +54,26 @@ class Rows:
         return replace(self, weights=np.where(self.tasks == self.tasks.max(), self.weights, 0))
 
     def bounded(self) -> "Rows":
-        """All the rows, or of a long history: evenly spread stretches, its end, and its labels."""
+        """All the rows, or of a long history: a sample of stretches, its end, and its labels."""
         n, d = self.X.shape
         most = min(MOST_ROWS, max(MOST_CELLS // d, 6000))
         if n <= 1.1 * most:
             return self
         healthy, kept = self.weights > 0, self.number >= n - most // 10
-        kept |= stretches(healthy, int(0.8 * most))
-        kept |= stretches(healthy & (self.tasks == self.tasks.max()), most // 10)
+        kept |= self._sample(healthy, int(0.8 * most))
+        kept |= self._sample(healthy & (self.tasks == self.tasks.max()), most // 10)
         for labelled in (self.faulty, self.weights > 1):
             ends = np.flatnonzero(labelled & ~np.r_[labelled[1:], False]) + 1
             for end in ends[-(most // 4 // STRETCH) :]:
                 kept[max(end - STRETCH, 0) : end] = True
         return Rows(*(getattr(self, field.name)[kept] for field in fields(self)))
+
+    def _sample(self, among: Mask, most: int) -> Mask:
+        """Stretches that hold any of these rows, about `most` rows in all."""
+        stretch, starts = np.arange(len(among)) // STRETCH, np.arange(0, len(among), STRETCH)
+        candidates = np.unique(stretch[among])
+        lows, highs = (f.reduceat(self.X, starts)[candidates] for f in (np.fmin, np.fmax))
+        return np.isin(stretch, candidates[pick_blocks(lows, highs, most // STRETCH)])
 
     def ordinary(self, among: Mask) -> Mask:
         """The rows that show how the machine normally varies: the unlabelled ones of its largest
@@ -104,12 +114,25 @@ class Rows:
         return (weights > 1) | ((weights > 0) & ~(self.times[:, None] > learn_until))
 
 
-def stretches(rows: Mask, most: int) -> Mask:
-    """Evenly spread stretches, `most` rows in all, out of those that hold any of `rows`."""
-    stretch = np.arange(len(rows)) // STRETCH
-    candidates = np.unique(stretch[rows])
-    chosen = np.linspace(0, len(candidates) - 1, min(len(candidates), most // STRETCH))
-    return np.isin(stretch, candidates[chosen.astype(int)])
+def pick_blocks(lows: Array, highs: Array, count: int) -> list[int]:
+    """About `count` of a long history's blocks: evenly spread pairs, and then the least usual ones.
+
+    `lows` and `highs` (blocks, d) are each block's extremes. Pairs waste fewer rows than single blocks
+    do on filling the checks' windows.
+    """
+    if count >= len(lows):
+        return list(range(len(lows)))
+    even = np.linspace(0, len(lows) - 2, max(int(count * (1 - UNUSUAL_SHARE)) // 2, 1)).astype(int)
+    chosen = [*even.tolist(), *(even + 1).tolist()]
+    shape = np.clip(np.nan_to_num(np.hstack([lows, highs])), -1e100, 1e100)
+    low, high = np.quantile(shape, [0.02, 0.98], axis=0)
+    shape = np.clip((shape - low) / np.where(high > low, high - low, 1), -1, 2)
+    norms = (shape**2).sum(axis=1)
+    distance = (norms[:, None] + norms[chosen] - 2 * shape @ shape[chosen].T).min(axis=1)
+    for _ in range(int(count * UNUSUAL_SHARE)):
+        chosen.append(farthest := int(distance.argmax()))
+        distance = np.minimum(distance, norms + norms[farthest] - 2 * shape @ shape[farthest])
+    return sorted(set(chosen))
 
 
 def cohorts(teaches: Mask, allowed: Mask, sensors: Index) -> list[tuple[Index, Mask]]:

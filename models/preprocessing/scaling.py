@@ -9,6 +9,7 @@ from faultwatch.models.preprocessing.signals import (
     Signals,
     rates,
     rounding_steps,
+    usual_interval,
     wrap,
 )
 
@@ -41,8 +42,8 @@ def fit_signals(
     interval, gap = 1.0, LARGEST
     steps = np.ones(len(X)) if times is None else np.diff(times, prepend=times[0])
     if times is not None and steps.any():
-        interval, slow = np.quantile(steps[steps > 0], [0.5, 0.9]).tolist()
-        gap = max(PAUSE * interval, 3 * slow)
+        interval = usual_interval(steps, interval)
+        gap = max(PAUSE * interval, 3 * float(np.quantile(steps[steps > 0], 0.9)))
     steps = np.where((steps > 0) & (steps <= gap), steps, np.nan)
 
     centre, scale, rounding = np.zeros(d), np.ones(d), np.full((d, 4), np.nan)

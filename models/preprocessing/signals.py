@@ -43,6 +43,12 @@ def wrap(values: Array, centre: Array, period: Array) -> Array:
     return values - period * np.where(np.abs(turns) <= 1, turns, 0)
 
 
+def usual_interval(gaps: Array, otherwise: float) -> float:
+    """The usual time between readings. Of two middle gaps it is the shorter, as outages are long."""
+    gaps = np.sort(gaps[gaps > 0])
+    return float(gaps[(len(gaps) - 1) // 2]) if len(gaps) else float(otherwise)
+
+
 def rounding_steps(values: Array, centre: float, span: float) -> Array:
     """The decimal steps, coarsest first, that a gateway might round one sensor's values to.
 

@@ -15,9 +15,9 @@ export function bodyOf(form) {
   return Object.fromEntries(Object.entries(body).filter(([name]) => changed.includes(name)));
 }
 
-/** What the form holds now is saved. */
+/** What the form holds now is saved. A dialog's form starts blank each time. */
 export function forgetChanges(form) {
-  for (const field of form.matches("[data-changes-only]") ? controls(form) : []) {
+  for (const field of form.matches("[data-changes-only]:not(dialog *)") ? controls(form) : []) {
     if (field.options) for (const option of field.options) option.defaultSelected = option.selected;
     else field.defaultValue = field.value;
   }

@@ -73,7 +73,9 @@ def test_410_ends_delivery(api, limited, receiver, deliver):
     assert len(receiver.attempts) == 1 and not api.get("/destinations")["items"][0]["enabled"]
 
 
-def test_history_and_shelved_alarms_stay_quiet(api, limited, receiver, deliver, clock, wait):
+def test_history_stays_quiet_and_receivers_hear_a_shelved_alarm_end(
+    api, limited, receiver, deliver, clock, wait
+):
     add(api, "webhook", receiver.url)
     api.send(
         limited.readings(3, flow=30) + limited.readings(40) + limited.readings(3, flow=30),
@@ -86,7 +88,7 @@ def test_history_and_shelved_alarms_stay_quiet(api, limited, receiver, deliver, 
     api.send(limited.readings(40))
     wait(100)
     deliver()
-    assert events(receiver) == ["alarm.raised"]
+    assert events(receiver) == ["alarm.raised", "alarm.cleared"]
 
 
 def test_assets_that_fall_silent_together_make_one_message(api, receiver, deliver, clock, wait):

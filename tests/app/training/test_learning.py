@@ -1,7 +1,9 @@
 import pytest
 
 from faultwatch.app.actions import deletion
+from faultwatch.app.scoring import registry
 from faultwatch.models.detector import Detector
+from faultwatch.models.errors import UnlearnableError
 from tests.plant import START, Pump
 
 
@@ -49,15 +51,6 @@ def test_identical_readings_are_normal_and_a_different_one_is_not(api):
 
     api.stream(same(0, 500, 5.0))
     assert api.flags(same(500, 1, 5.0) + same(501, 1, 6.0)).tolist() == [False, True]
-
-
-def test_while_learning_a_lasting_state_is_learnt_until_it_is_labelled_a_fault(api):
-    pump = Pump()
-    api.stream(pump.readings(400) + pump.readings(450, flow=10))
-    [alarm] = api.alarms()
-    assert (alarm["provisional"], alarm["learnt"], alarm["state"]) == (True, True, "cleared")
-    api.label(asset="pump", start=START + 400, end=pump.time - 1, kind="fault")
-    assert api.flags(pump.readings(30, flow=10)).mean() > 0.9
 
 
 def test_slow_wear_ends_in_an_alarm_and_is_never_learnt(api, pump):
@@ -190,15 +183,33 @@ def test_pinning_a_baseline_clears_the_alarms_inside_it(api, pump):
     assert [alarm["state"] for alarm in api.alarms()] == ["cleared"]
 
 
-def test_a_failed_fit_leaves_the_last_model_active_and_says_so(api, pump, monkeypatch):
+@pytest.mark.parametrize(("error", "status"), [(UnlearnableError, 422), (ValueError, 500)])
+def test_a_failed_fit_leaves_the_last_model_active_and_says_whose_fault_it_is(
+    api, pump, monkeypatch, caplog, error, status
+):
     def fail(*args, **kwargs):
-        raise ValueError("No sane model.")
+        raise error("No sane model.")
 
     monkeypatch.setattr(Detector, "fit", fail)
     before = api.asset()["model"]
-    assert "No sane model" in api.post("/assets/pump/models", status=422)["detail"]
-    assert (api.asset()["model"], api.asset()["training_error"]) == (before, "No sane model.")
+    assert "No sane model" in api.post("/assets/pump/models", status=status)["detail"]
+    assert api.asset()["model"] == before
+    assert ("Faultwatch's own" in api.asset()["training_error"]) == (status == 500)
+    assert ("Traceback" in caplog.text) == (status == 500)
     assert "faultwatch_assets_training_failed 1.0" in api.http.get("/metrics").text
+
+
+def test_an_asset_whose_model_cannot_be_published_holds_up_no_other(api, monkeypatch):
+    store = registry.store
+    monkeypatch.setattr(
+        registry,
+        "store",
+        lambda tx, asset, *rest: store(tx, asset if asset.name == "good" else None, *rest),
+    )
+    for name in ("bad", "good"):
+        api.send(Pump(name).readings(200))
+    assert api.settle("good")["model"] == 1
+    assert "Faultwatch's own" in api.settle("bad")["training_error"]
 
 
 def test_a_long_baseline_is_sampled_and_keeps_a_rare_regime(api):

@@ -1,7 +1,5 @@
 """Odd but real orders of events."""
 
-import numpy as np
-
 from tests.plant import START, Pump
 
 
@@ -114,17 +112,6 @@ def test_a_limit_waits_for_the_switch_of_its_reading(api):
         for values in ({"flow": flow}, {"on": on}):
             api.send({"asset": "pump", "time": START + time, "values": values})
     assert [alarm["sensors"][0]["observed"] for alarm in api.alarms()] == [1]
-
-
-def test_labelling_a_learnt_alarm_takes_out_all_of_its_fault(api):
-    pump = Pump()
-    api.stream(pump.readings(700) + pump.readings(400, flow=30) + pump.readings(150))
-    [alarm] = api.alarms()
-    assert alarm["learnt"] and not api.flags(pump.readings(5, flow=30))[3:].any()
-    label = api.label(alarm=alarm["id"], kind="fault", name="leak")
-    assert "T10:18:19" <= label["end"][10:19] < "T10:19:00"
-    api.send(pump.readings(50))
-    assert np.mean([r["outlier"] for r in api.stream(pump.readings(300, flow=30))]) > 0.99
 
 
 def test_the_end_of_maintenance_raises_no_alarm(api, pump):

@@ -1,0 +1,86 @@
+"""Brings a conditioner to how it stood at some past time, from stored readings and summaries."""
+
+import numpy as np
+
+from faultwatch.app.arrays import Flags
+from faultwatch.app.assets.records import Asset
+from faultwatch.app.db import rows as stored
+from faultwatch.app.db import summaries
+from faultwatch.app.db.database import Tx
+from faultwatch.app.db.rows import Rows
+from faultwatch.app.scoring import scans
+from faultwatch.app.scoring.conditioning import FROZEN_RUNS, Conditioner, SensorRules
+from faultwatch.app.scoring.profiles import LONGEST_RUN
+from faultwatch.app.times import EARLIEST
+
+# How far back to look for a slow sensor's last value, in blocks: first a little, then a lot.
+LOOK_BACK = (4, 512)
+
+
+def lead_in(
+    tx: Tx, asset: Asset, rules: SensorRules, before: int, readings: int
+) -> tuple[Conditioner, Rows]:
+    """At least this many scans from just before `before`, and the conditioner as they began."""
+    wanted = readings + FROZEN_RUNS * LONGEST_RUN
+    lead = scans.before(tx, asset.id, asset.width, before, wanted, rules.scan_interval)
+    never = np.full(asset.width, -np.inf)
+    conditioner = Conditioner(rules, -np.inf, np.full(asset.width, np.nan), never, never)
+    if stuck := asset.state.slots("stuck"):
+        conditioner.railed_ago = np.where(np.isin(np.arange(asset.width), stuck), 0, np.inf)
+    if len(lead) < wanted:
+        return conditioner, rules.scans(lead).rows
+
+    start = int(lead.times[0])
+    missing = np.isnan(lead.values[0]) & rules.in_use & (np.array(asset.state.samples) > 0)
+    frozen = rules.can_freeze & ~(np.fmax.reduce(lead.values) > np.fmin.reduce(lead.values))
+    if not (missing.any() or frozen.any() or rules.running):
+        return conditioner, rules.scans(lead).rows
+
+    for limit in LOOK_BACK:
+        blocks = summaries.before(tx, asset.id, asset.width, start, limit)
+        if len(blocks) < limit or _reaches_far_enough(blocks, rules, missing, start):
+            break
+    if len(blocks):
+        _carry(tx, asset, conditioner, blocks)
+    since = int(blocks.last_times[-1]) + 1 if len(blocks) else EARLIEST
+    lead = Rows.join([stored.read(tx, asset.id, asset.width, since, start - 1), lead])
+    return conditioner, rules.scans(lead).rows
+
+
+def _reaches_far_enough(
+    blocks: summaries.Summaries, rules: SensorRules, missing: Flags, start: int
+) -> bool:
+    unseen = blocks.samples.sum(axis=0) == 0
+    reach = start - blocks.first_times[0]
+    if rules.running and (unseen[rules.running[0]] or reach < rules.running[2]):
+        return False
+    return not (unseen & missing).any()
+
+
+def _carry(tx: Tx, asset: Asset, conditioner: Conditioner, blocks: summaries.Summaries) -> None:
+    """Set the conditioner to how they stood at the end of these blocks."""
+    slots = np.arange(asset.width)
+    latest = ((blocks.samples > 0) * np.arange(len(blocks))[:, None]).max(axis=0)
+    conditioner.time = float(blocks.last_times[-1])
+    conditioner.last = blocks.final_values[latest, slots]
+    conditioner.last_times = conditioner.heard = np.nan_to_num(
+        blocks.final_times[latest, slots], nan=-np.inf
+    )
+    level = (blocks.samples == 0) | (
+        (blocks.lows == conditioner.last) & (blocks.highs == conditioner.last)
+    )
+    unbroken = np.logical_and.accumulate(level[::-1])[::-1]
+    conditioner.repeats = (
+        np.maximum((blocks.samples * unbroken).sum(axis=0) - 1, 0) * conditioner.rules.can_freeze
+    )
+
+    if conditioner.rules.running:
+        slot, above, _ = conditioner.rules.running
+        stops = np.flatnonzero(blocks.lows[:, slot] <= above)
+        if len(stops):
+            block = stops[-1]
+            span = int(blocks.first_times[block]), int(blocks.last_times[block])
+            rows = stored.read(tx, asset.id, asset.width, *span)
+            conditioner.stopped_at = float(
+                rows.times[rows.values[:, slot] <= above].max(initial=span[0])
+            )
