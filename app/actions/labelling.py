@@ -61,14 +61,14 @@ def delete(tx: Tx, label_id: int) -> None:
         if anomaly := asset.state.anomaly.find(row.id):
             anomaly.side = 0
         decisions.restore_acknowledgement(tx, row.id)
-    decisions.undo(tx, asset, f"label {label_id}")
+    since = decisions.undo(tx, asset, f"label {label_id}", label["start"])
     if label["kind"] == "fault":
         _forget_name(tx, asset, label["name"])
     if labels.teaches(label["kind"], label["alarm_kind"]) and schedule.can_refit(asset):
         if label["kind"] == "fault":
             asset.want_model("label deleted", tx.actor)
         else:
-            asset.want_review(label["start"], "label deleted", tx.actor)
+            asset.want_review(since, "label deleted", tx.actor)
     if label["kind"] == "ignore" and label["alarm"] is None:
         review.limits_again(tx, asset, asset.sensors, label["start"])
 

@@ -86,9 +86,9 @@ def delete_change(tx: Tx, name: str, change_id: int) -> None:
             asset, period
         ):  # this change had cut it short
             recount(tx, asset, period)
-    decisions.undo(tx, asset, f"change {change_id}")
+    since = decisions.undo(tx, asset, f"change {change_id}", time - 1)
     if schedule.can_refit(asset):
-        asset.want_review(time - 1, "maintenance change deleted", tx.actor)
+        asset.want_review(since, "maintenance change deleted", tx.actor)
     assets.save(tx, asset)
 
 

@@ -43,14 +43,11 @@ def _switch(tx: Tx, asset: Asset, version: int) -> None:
     then = [Period(**period) for period in recipe["periods"]]
     if _pinned(then) != _pinned(state.periods):
         _restore(tx, asset, then)
-        query = sa.select(alarms.c.ended_by, alarms.c.end_time).where(
-            alarms.c.asset_id == asset.id, alarms.c.ended_by.startswith("baseline ")
-        )
         since = recipe["newest"] + 1
-        for by, end in tx.conn.execute(query).all():
+        query = sa.select(alarms.c.ended_by).distinct().where(alarms.c.asset_id == asset.id)
+        for by in tx.conn.scalars(query.where(alarms.c.ended_by.startswith("baseline "))).all():
             if int(by.split()[1]) > version:
-                decisions.undo(tx, asset, by)
-                since = min(since, end)
+                since = decisions.undo(tx, asset, by, since)
         review.review(tx, asset, registry.load(tx, asset, version), since)
         if asset.training:  # the fit that is under way has read the other baseline
             asset.want_model(asset.reason or "requested", tx.actor)

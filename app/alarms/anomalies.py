@@ -104,7 +104,9 @@ def _events(
     judge: Judge, tracker: Tracker, scored: Scored, cells: Flags | None
 ) -> Iterator[tuple[Event, int, Anomaly]]:
     """Each anomaly that worsens or ends, with the time. Its account is kept up on the way."""
-    evidence = attribution.evidence(scored)
+    evidence = attribution.evidence(
+        scored, schedule.period_at(judge.asset, scored.times.item(0)) is not None
+    )
     wanted = judge.unmuted(scored.times, None if cells is None else np.ravel(cells.any(axis=1)))
     rows = np.arange(len(scored.times)) if wanted is None else np.flatnonzero(wanted)
     evidence = evidence if cells is None else evidence.only(cells)

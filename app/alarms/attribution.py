@@ -18,7 +18,7 @@ INVOLVED_SHARE = 0.2
 PAGE = 128
 
 
-def evidence(scored: Scored) -> Evidence:
+def evidence(scored: Scored, learning: bool) -> Evidence:
     scorer, names = scored.model.scorer, scored.model.names
 
     @lru_cache(8)
@@ -32,7 +32,7 @@ def evidence(scored: Scored) -> Evidence:
 
     activity = scored.model.profile.activity(scored.values, scored.model.slots)
     found = scorer.context, scorer.pace, scored.assessment
-    return Evidence(scored.times, names, *found, without, *activity, scored.stuck)
+    return Evidence(scored.times, names, *found, without, *activity, scored.stuck, learning)
 
 
 def review(tracker: Tracker, anomaly: Anomaly, scored: Scored, row: int) -> bool:

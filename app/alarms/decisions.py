@@ -82,10 +82,15 @@ def silence(tx: Tx, asset: Asset, row: Any, by: str, until: int = LATEST) -> Non
     _clear(tx, asset, row, by, "cleared")
 
 
-def undo(tx: Tx, asset: Asset, by: str) -> None:
-    """A record is gone, and with it its effect on the alarms that it ended."""
-    for row in alarms.find(tx, asset, table.c.ended_by == by):
+def undo(tx: Tx, asset: Asset, by: str, since: int) -> int:
+    """A record that took effect at `since` is gone, and with it its effect on the alarms that it ended.
+
+    Returns the time from which to judge again: early enough to tell those alarms apart.
+    """
+    ended = alarms.find(tx, asset, table.c.ended_by == by)
+    for row in ended:
         undo_for(tx, asset, row)
+    return min([since, *(row.start_time for row in ended if row.kind in ("anomaly", "unfamiliar"))])
 
 
 def undo_for(tx: Tx, asset: Asset, row: Any) -> None:

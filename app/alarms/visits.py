@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from faultwatch.app import spans
+from faultwatch.app.alarms import attribution
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.alarms.judge import Judge
-from faultwatch.app.arrays import Floats
+from faultwatch.app.arrays import Flags, Floats
 from faultwatch.app.assets import labels, schedule
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.assets.state import Period
@@ -22,7 +24,7 @@ from faultwatch.app.scoring.conditioning import SensorRules
 from faultwatch.app.scoring.registry import Model
 from faultwatch.app.scoring.stream import Scored, Stream
 from faultwatch.app.spans import Span
-from faultwatch.app.times import EARLIEST, LATEST
+from faultwatch.app.times import EARLIEST, LATEST, Times
 from faultwatch.app.tracking.excursions import DEADBAND, Anomaly, Visit
 from faultwatch.models.novelty.checks import LONG, ROWS_NEEDED, SHIFT, SHORT
 
@@ -41,7 +43,7 @@ MOST_COMPARED, STRETCHES, STRETCH_READINGS = 12, 16, 64
 
 def look(judge: Judge, anomaly: Anomaly, scored: Scored, row: int) -> bool:
     """Whether an anomaly that has no alarm yet may go on without one."""
-    period = schedule.period_at(judge.asset, anomaly.start, anomaly.leaders[:1])
+    period = schedule.period_at(judge.asset, anomaly.raised, anomaly.leaders[:1])
     visit = anomaly.visit = anomaly.visit or Visit(outliers=anomaly.outliers)
     if (
         period
@@ -59,7 +61,7 @@ def look(judge: Judge, anomaly: Anomaly, scored: Scored, row: int) -> bool:
 
 def end(judge: Judge, anomaly: Anomaly) -> None:
     """An anomaly is over. If it never came to a known state, it is an alarm after all."""
-    period = schedule.period_at(judge.asset, anomaly.start, anomaly.leaders[:1])
+    period = schedule.period_at(judge.asset, anomaly.raised, anomaly.leaders[:1])
     if anomaly.visit and anomaly.visit.accepted is not None and period:
         period.accepted, period.fit_due = max(period.accepted, anomaly.last), True
     else:
@@ -70,18 +72,23 @@ def follows_change(
     tx: Tx, asset: Asset, model: Model, change: int, start: int, scored: Scored | None = None
 ) -> bool:
     """Whether an anomaly began before the machine had shown itself healthy after this maintenance."""
-    running, newest = 0, change - 1
-    rules = SensorRules(asset, model.profile)
+    rules, ignored = SensorRules(asset, model.profile), labels.ranges(tx, asset, "ignore")
+
+    def count(times: Times, values: Floats, running: Flags | None) -> int:
+        judged = ~model.profile.activity(values, model.slots)[1] & ~spans.cover(ignored, times)
+        return int((judged if running is None else judged & running).sum())
+
+    healthy, newest, stream = 0, change - 1, Stream.open(tx, asset, rules, None, change)
     for readings in stored.pages(tx, asset.id, asset.width, change, start - 1, 1000):
         rows, newest = rules.scans(readings).rows, int(readings.times[-1])
-        stopped = model.profile.activity(rows.values[:, model.slots], model.slots)[1]
-        running += int((~stopped & ~np.isnan(rows.scores)).sum())
-        if running > ONSET_READINGS:
+        healthy += count(rows.times, rows.values[:, model.slots], stream.score(rows)[0].running)
+        if healthy > ONSET_READINGS:
             return False
     if scored:  # these may not be stored yet
-        stopped = model.profile.activity(scored.values, model.slots)[1]
-        running += int((~stopped & (scored.times > newest) & (scored.times < start)).sum())
-    return running <= ONSET_READINGS
+        healthy += count(
+            scored.times, scored.values, (scored.times > newest) & (scored.times < start)
+        )
+    return healthy <= ONSET_READINGS
 
 
 def _is_harmless(
@@ -141,16 +148,24 @@ def _accept(period: Period, anomaly: Anomaly, visit: Visit, time: int) -> bool:
 
 def _earlier(judge: Judge, period: Period, anomaly: Anomaly) -> list[Any]:
     """The unanswered alarms of this period, on these sensors, that the machine has come back from."""
-    found = alarms.find(
-        judge.tx,
-        judge.asset,
-        table.c.kind == anomaly.kind,
-        table.c.start_time >= period.start,
-        table.c.end_time < anomaly.start,
-        *(table.c[name].is_(None) for name in ("ended_by", "label_id", "resembles")),
-    )
-    related = [row for row in found if any(s["name"] in anomaly.members for s in row.sensors)]
-    return related[::-1][:MOST_COMPARED]
+    during = alarms.overlaps(period.start, anomaly.start)
+    found = alarms.find(judge.tx, judge.asset, table.c.kind == anomaly.kind, during)
+    members = set(anomaly.members)
+    over = [
+        x
+        for x in found
+        if x.end_time and x.end_time < anomaly.start and x.start_time >= period.start
+    ]
+    returned = [x for x in over if not (x.ended_by or x.label or x.resembles)]
+    # What these sensors read during another alarm of their own belongs to that alarm.
+    others = [x for x in found if x not in returned and attribution.blamed(x.sensors) & members]
+    taken = [(x.start_time, x.end_time or LATEST) for x in others]
+    return [
+        x
+        for x in returned[::-1]
+        if any(sensor["name"] in members for sensor in x.sensors)
+        and not any(start <= x.end_time and end >= x.start_time for start, end in taken)
+    ][:MOST_COMPARED]
 
 
 def _excess(scored: Scored, first: int, last: int) -> Floats:

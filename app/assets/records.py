@@ -92,6 +92,9 @@ class Asset:
         state = self.state
         state.unreviewed = since if state.unreviewed is None else min(state.unreviewed, since)
         state.review_number = self.wanted
+        for anomaly in [anomaly for anomaly in state.anomaly.anomalies if anomaly.visit]:
+            state.anomaly.excuse(anomaly)  # the review decides afresh whether it is harmless
+            state.anomaly.forget(anomaly)
         if state.anomaly.excused:  # so that the alarm which comes back is the old one
             state.excused_until = self.wanted
         for period in state.periods:

@@ -16,7 +16,7 @@ from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Record, Rows
 from faultwatch.app.ingest.batch import ACCEPTED, Outcome, Series
 from faultwatch.app.ingest.monitor import Monitor
-from faultwatch.app.scoring.conditioning import is_error_code
+from faultwatch.app.scoring.profiles import is_error_code
 from faultwatch.app.scoring.stream import Stream
 from faultwatch.app.tracking.excursions import is_near
 from faultwatch.models.scorer import Scorer

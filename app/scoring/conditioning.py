@@ -8,7 +8,7 @@ from faultwatch.app.arrays import Flags, Floats
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.rows import Rows
 from faultwatch.app.scoring import scans
-from faultwatch.app.scoring.profiles import HOLD_INTERVALS, Profile
+from faultwatch.app.scoring.profiles import HOLD_INTERVALS, Profile, is_error_code
 from faultwatch.app.times import SECOND, Times
 from faultwatch.models.preprocessing.signals import is_multiple
 from faultwatch.models.scorer import WINDOW
@@ -20,15 +20,6 @@ STUCK_RUNS = 20
 STUCK_SAMPLES = 30
 # By default a shorter dropout is not worth an alarm.
 SILENT_FLOOR = 30 * SECOND
-# What loggers and controllers send for "no value": rows of nines, and the ends of integer types.
-_NINES = [10.0**digits - step for digits in range(3, 10) for step in (1, 0.1, 0.01)]
-_INTEGERS = [
-    (2.0**bits - step) / unit
-    for bits in (15, 16, 31, 32)
-    for step in (0, 1)
-    for unit in (1, 10, 100)
-]
-ERROR_CODES = np.array(_NINES + _INTEGERS)
 
 
 @dataclass(slots=True)
@@ -90,11 +81,6 @@ class SensorRules:
         """Where it would be no coincidence for these values to repeat."""
         outside = (values < self.low) | (values > self.high)
         return self.can_freeze | (outside & self.needed & is_error_code(values))
-
-
-def is_error_code(values: Floats) -> Flags:
-    sizes = np.abs(values)
-    return np.isin(sizes, ERROR_CODES) | (sizes >= 1e30)
 
 
 @dataclass(slots=True)

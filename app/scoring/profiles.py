@@ -23,6 +23,15 @@ LONGEST_RUN = 24
 RUN_SAMPLES = 50
 # A baseline shows stops if at least this share of it is stopped, and as much is running.
 STOPPED_SHARE = 0.02
+# What loggers and controllers send for "no value": rows of nines, and the ends of integer types.
+_NINES = [10.0**digits - step for digits in range(3, 10) for step in (1, 0.1, 0.01)]
+_INTEGERS = [
+    (2.0**bits - step) / unit
+    for bits in (15, 16, 31, 32)
+    for step in (0, 1)
+    for unit in (1, 10, 100)
+]
+ERROR_CODES = np.array(_NINES + _INTEGERS)
 
 
 @dataclass(slots=True)
@@ -48,6 +57,11 @@ class Profile:
         return moving > resting, (resting > 0) & (moving == 0)
 
 
+def is_error_code(values: Floats) -> Flags:
+    sizes = np.abs(values)
+    return np.isin(sizes, ERROR_CODES) | (sizes >= 1e30)
+
+
 def measure(stretches: Sequence[Rows], blocks: Summaries, in_use: Flags) -> Profile:
     """`stretches` are unbroken runs of healthy scans; `blocks` cover the whole baseline."""
     steps = np.concatenate([np.diff(rows.times) for rows in stretches])
@@ -59,6 +73,8 @@ def measure(stretches: Sequence[Rows], blocks: Summaries, in_use: Flags) -> Prof
         values = np.clip(every.values[present, slot], -1e300, 1e300)
         gaps = np.diff(every.times[present])[np.diff(stretch[present]) == 0]
         profile.max_age[slot] = _max_age(gaps, blocks.final_times[:, slot])
+        if not (codes := is_error_code(values)).all():
+            values = values[~codes]
         if len(values) < RUN_SAMPLES:
             continue
         low, high = np.quantile(values, [0.001, 0.999])

@@ -169,7 +169,7 @@ class Tracker:
                 severity = max(evidence.assessment.outlier.item(row, column), 1)
             if leap or self._has_lasted(excursion, severity, delays):
                 kind: Kind = "unfamiliar" if evidence.context[column] else "anomaly"
-                if raised := self._admit(name, kind, severity, leap):
+                if raised := self._admit(name, kind, severity, leap, evidence.learning):
                     raised.needs_running = kind == "anomaly" and bool(evidence.running[row])
                     yield Event.RAISE, row, raised
             elif severity <= 1:
@@ -245,7 +245,9 @@ class Tracker:
             return excursion.evidence >= EVIDENCE
         return self.latest - excursion.out_since >= delays.on
 
-    def _admit(self, name: str, kind: Kind, severity: float, leap: bool) -> Anomaly | None:
+    def _admit(
+        self, name: str, kind: Kind, severity: float, leap: bool, learning: bool
+    ) -> Anomaly | None:
         """Make a sensor a member of the anomaly that it belongs to. Returns that, if it is new."""
         excursion = self.excursions[name]
         if leap:
@@ -256,6 +258,11 @@ class Tracker:
         alike = [anomaly for anomaly in self.anomalies[::-1] if anomaly.kind == kind]
         homes = [anomaly for anomaly in alike if name in anomaly.involved or kind == "unfamiliar"]
         homes += [anomaly for anomaly in alike if excursion.since <= anomaly.grew + TOGETHER / 2]
+        # A machine that is warming up or running in drifts in many sensors, and that is one question.
+        creeping = self.readings - excursion.since > TOGETHER and not leap
+        homes += [
+            a for a in alike if learning and creeping and a.drift and not a.side and not a.visit
+        ]
         for anomaly in homes[:1]:
             if excursion.since > anomaly.grew + TOGETHER:  # a move of its own may yet be news
                 excursion.noticed, excursion.noticed_at = 1.0, self.readings - 2 * TOGETHER
@@ -267,7 +274,7 @@ class Tracker:
         anomaly = Anomaly(kind, excursion.start, self.latest, [name], [name], self.readings)
         anomaly.readings = anomaly.outliers = self.readings - excursion.opened + 1
         anomaly.score = anomaly.peak = anomaly.recent = anomaly.earlier = severity
-        anomaly.raised = self.latest
+        anomaly.raised, anomaly.drift = self.latest, creeping
         asked = self.question if kind == "unfamiliar" else None
         if asked and name in asked.involved and self.latest - asked.last < RECURRENCE:
             anomaly.resumes, anomaly.involved = asked.alarm, asked.involved

@@ -74,6 +74,7 @@ class Anomaly:
     earlier: float = 0.0
     raised: int = 0  # the time at which it had lasted long enough
     worsened: int | None = None  # the time at which it first got clearly worse
+    drift: bool = False  # its first sensor crept out, over a long time
     # It has shown only on a running machine, so a stop says nothing of whether it is over.
     needs_running: bool = False
     # Why it ended, if the machine was not seen to come back from it.
@@ -122,6 +123,7 @@ class Evidence:
     running: Flags
     stopped: Flags
     stuck: Flags | None  # (rows, sensors)
+    learning: bool  # the model is provisional
 
     def only(self, cells: Flags) -> "Evidence":
         """The same, saying nothing outside these (rows, sensors)."""

@@ -89,6 +89,11 @@ def _use(tx: Tx, asset: Asset, result: Fit, requests: list[Request]) -> None:
     version = registry.store(tx, asset, result.reason, result.author, result.details, result.data)
     if not asset.held:
         asset.model = version
+    # A new sensor whose whole period fell in an alarm has learnt nothing, and starts again.
+    ratios = zip(result.details["slots"], result.details["sigma_ratio"], strict=True)
+    unlearnt = {slot for slot, ratio in ratios if ratio is None}
+    over = [p for p in state.periods if p.kind == "sensor" and p.until <= result.horizon]
+    state.periods = [p for p in state.periods if not (p in over and p.key in unlearnt)]
     for request in requests:
         _answer_alarms(Tx(tx.conn, tx.now, request.author), asset, request, version)
 

@@ -36,9 +36,9 @@ def test_a_drift_ends_in_an_alarm_that_stays(api, readings_an_sd):
 
 
 def test_a_drift_that_hides_in_the_swing_of_the_load_is_not_learnt_either(api):
-    X = plants.correlated(1500, np.random.default_rng(0), 6)
+    X = plants.correlated(1500, np.random.default_rng(0), 12)
     X[300:, 0] += np.arange(1200) / 500
-    Feed(api, "abcdef").stream(X)
+    Feed(api, "abcdefghijkl").stream(X)
     assert api.standing() == [("anomaly", "a")]
 
 
@@ -47,6 +47,16 @@ def test_a_new_sensors_fault_is_not_learnt(api, pump, shape):
     pump.sensors.append("extra")
     api.stream(pump.readings(150))
     api.stream([pump.readings(1, extra=shape(n))[0] for n in range(700)])
+    assert api.standing() == [("anomaly", "extra")]
+
+
+def test_a_sensor_that_is_fitted_during_a_fault_is_learnt_once_that_is_over(api, pump):
+    api.call("PATCH", "/assets/pump", {"learning_period": 0})
+    api.send(pump.readings(50, flow=12))
+    pump.sensors.append("extra")
+    api.stream(pump.readings(500, flow=12, extra=12))
+    assert "alarm stands" in api.asset()["features"][-1]["unwatched"]
+    api.stream(pump.readings(500) + pump.readings(50, extra=12))
     assert api.standing() == [("anomaly", "extra")]
 
 
