@@ -63,7 +63,8 @@ def end(judge: Judge, anomaly: Anomaly) -> None:
     """An anomaly is over. If it never came to a known state, it is an alarm after all."""
     period = schedule.period_at(judge.asset, anomaly.raised, anomaly.leaders[:1])
     if anomaly.visit and anomaly.visit.accepted is not None and period:
-        period.accepted, period.fit_due = max(period.accepted, anomaly.last), True
+        anomaly.visit.next_fit = 0
+        _accept(judge.asset, period, anomaly, anomaly.visit, anomaly.last)
     else:
         anomaly.visit = None
 
@@ -126,7 +127,7 @@ def _is_harmless(
         return False
     if visit.changed_until is not None and anomaly.outliers <= CHANGE_READINGS:
         visit.changed_until = time
-        return _accept(period, anomaly, visit, time)
+        return _accept(asset, period, anomaly, visit, time)
     for alarm, span in known:
         if is_like(span):
             if alarm and not alarm.learnt:
@@ -134,15 +135,17 @@ def _is_harmless(
                 alarms.record(
                     tx, alarm.id, "came again, and is learnt; label it a fault to undo that"
                 )
-            return _accept(period, anomaly, visit, time)
+            return _accept(asset, period, anomaly, visit, time)
     return anomaly.outliers - visit.outliers <= PATIENCE and any(lies_within(s) for _, s in known)
 
 
-def _accept(period: Period, anomaly: Anomaly, visit: Visit, time: int) -> bool:
+def _accept(asset: Asset, period: Period, anomaly: Anomaly, visit: Visit, time: int) -> bool:
     visit.accepted, visit.outliers = time, anomaly.outliers
-    period.accepted = max(period.accepted, time)
-    if anomaly.outliers >= visit.next_fit:
-        visit.next_fit, period.fit_due = 2 * anomaly.outliers, True
+    # Nothing is learnt while an alarm stands, and the drift that led to one must stay held back.
+    if not any(other.alarm for other in asset.state.anomaly.anomalies):
+        period.accepted = max(period.accepted, time)
+        if anomaly.outliers >= visit.next_fit:
+            visit.next_fit, period.fit_due = 2 * anomaly.outliers, True
     return True
 
 
