@@ -31,6 +31,8 @@ EVIDENCE = 8.0
 TOGETHER = 32
 # An alarm calls again when one of its sensors is this many times as far out as when last noticed.
 WORSE = 2.0
+# A sensor that is no further out than this when it has lasted long enough did not go there by a leap.
+GENTLE = 1.5
 # An alarm's sensors are ranked over this many readings at a time.
 REVIEW_READINGS = 8
 # A context that is unfamiliar again this soon, as on every hot afternoon, stays one question.
@@ -260,9 +262,8 @@ class Tracker:
         homes += [anomaly for anomaly in alike if excursion.since <= anomaly.grew + TOGETHER / 2]
         # A machine that is warming up or running in drifts in many sensors, and that is one question.
         creeping = self.readings - excursion.since > TOGETHER and not leap
-        homes += [
-            a for a in alike if learning and creeping and a.drift and not a.side and not a.visit
-        ]
+        if learning and (creeping or (severity < GENTLE and not leap)):
+            homes += [a for a in alike if a.drift and not (a.side or a.visit)]
         for anomaly in homes[:1]:
             if excursion.since > anomaly.grew + TOGETHER:  # a move of its own may yet be news
                 excursion.noticed, excursion.noticed_at = 1.0, self.readings - 2 * TOGETHER
