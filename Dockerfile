@@ -1,4 +1,4 @@
-FROM python:3.12-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app app
@@ -6,9 +6,10 @@ COPY migrations migrations
 COPY models models
 RUN python -m venv /opt/faultwatch && /opt/faultwatch/bin/pip install --no-cache-dir -c constraints.txt ".[postgres]"
 
-FROM python:3.12-slim
+FROM python:3.14-slim
 COPY --from=build /opt/faultwatch /opt/faultwatch
 RUN useradd --uid 10001 --no-create-home faultwatch && install -d -o faultwatch /data
+ENV NUMBA_CACHE_DIR=/data/compiled
 ENV PATH=/opt/faultwatch/bin:$PATH FAULTWATCH_HOST=0.0.0.0 FAULTWATCH_PORT=8000 FAULTWATCH_DATABASE=/data/faultwatch.db
 USER faultwatch
 WORKDIR /data

@@ -6,8 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from faultwatch.app.backtest import Result
-from faultwatch.app.db.rows import Rows
-from faultwatch.app.db.summaries import summarise
 from faultwatch.app.inputs.files import Table
 from faultwatch.app.replay import runs
 from faultwatch.app.times import format_time, format_times
@@ -85,18 +83,17 @@ def write_plot(result: Result, table: Table, target: Path) -> None:
     columns = [table.sensors.index(name) for name in names]
     values = np.vstack([chunk.values[:, columns] for chunk in table.chunks(20_000)])
     # Each point is the lowest and the highest of its readings, so that no spike disappears.
-    everything = Rows(
-        result.times, np.column_stack([result.scores, values]), result.scores, result.scores
-    )
-    blocks = summarise(everything, max(len(values) // PLOT_POINTS, 1))
-    times = format_times(np.repeat(blocks.first_times, 2))
+    everything = np.column_stack([result.scores, values])
+    starts = np.arange(0, len(values), max(len(values) // PLOT_POINTS, 1))
+    lows, highs = np.fmin.reduceat(everything, starts), np.fmax.reduceat(everything, starts)
+    times = format_times(np.repeat(result.times[starts], 2))
 
     titles = ["Score: above 1 is an outlier", *map(escape, names)]
     figure = make_subplots(
         len(titles), shared_xaxes=True, subplot_titles=titles, vertical_spacing=0.3 / len(titles)
     )
     for row in range(len(titles)):
-        y = np.column_stack([blocks.lows[:, row], blocks.highs[:, row]]).ravel()
+        y = np.column_stack([lows[:, row], highs[:, row]]).ravel()
         line = {"width": 1, "color": "#44505c"}
         figure.add_scatter(
             x=times, y=y, row=row + 1, col=1, line=line, name="", connectgaps=row > 0

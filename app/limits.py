@@ -4,6 +4,7 @@ import re
 
 BODY_BYTES = 32 * 2**20  # after decompression
 SMALL_BODY_BYTES = 2**20  # every route that does not take readings
+HEADER_SECONDS = 20
 BODY_SECONDS = 30
 BYTES_IN_FLIGHT = 96 * 2**20
 READINGS_A_REQUEST = 100_000

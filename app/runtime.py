@@ -10,6 +10,7 @@ from faultwatch.app.ingest.timers import Timers
 from faultwatch.app.ingest.writer import Writer
 from faultwatch.app.queries import fleet
 from faultwatch.app.routine import Routine
+from faultwatch.app.scoring.warm_up import WarmUp
 from faultwatch.app.settings import Settings
 from faultwatch.app.tokens import Keyring
 from faultwatch.app.training.trainer import Trainer
@@ -26,10 +27,12 @@ class Runtime:
         self.settings = settings
         self.keyring = Keyring(db, settings)
         self.trainer = Trainer(db, settings)
-        self.writer = Writer(
-            Ingest(db, settings.future_seconds, settings.cache_mb), self.trainer.nudge
-        )
+        ingest = Ingest(db, settings.future_seconds, settings.cache_mb)
+        ingest.on_training_due = self.trainer.nudge
+        ingest.defer()
+        self.writer = Writer(ingest)
         self.parts: list[Part] = [
+            WarmUp(),
             self.trainer,
             self.writer,
             Routine("timers", Timers(db).step, 1),
@@ -41,11 +44,12 @@ class Runtime:
         """Start every part. Leaving the stack stops them, inputs first."""
         with ExitStack() as stack:
             stack.callback(self.db.close)
+            stack.callback(self.db.catch_up)
             for part in self.parts:
                 part.start()
                 stack.callback(part.stop)
             return stack.pop_all()
 
     def timezone(self, asset: str | None) -> str:
-        with self.db.read() as tx:
+        with self.db.read(current=False) as tx:
             return fleet.timezone(tx, asset)

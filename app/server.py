@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+import sqlalchemy as sa
 import uvicorn
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -15,13 +17,18 @@ from threadpoolctl import threadpool_limits
 
 from faultwatch.app import dashboard
 from faultwatch.app.api import alarms, assets, destinations, influx, probes, problems, readings
+from faultwatch.app.api.connections import TimedProtocol
 from faultwatch.app.api.guard import Guard
+from faultwatch.app.db import tables
 from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
 from faultwatch.app.errors import InvalidError
 from faultwatch.app.notifications.courier import Courier
 from faultwatch.app.runtime import Runtime
+from faultwatch.app.scoring import warm_up
 from faultwatch.app.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 def create_app(runtime: Runtime, sign_in_links: bool = False) -> Guard:
@@ -75,6 +82,11 @@ class Service:
         self.settings = settings
         self.db = Database(settings.database)
         migrate(self.db)
+        with self.db.read() as tx:
+            has_models = tx.conn.scalar(sa.select(sa.exists().select_from(tables.models)))
+        if has_models and not warm_up.is_compiled():  # their readings would have to wait for it
+            log.warning("Compiling the scoring loops, once for this installation")
+            warm_up.load()
         app = create_app(Runtime(self.db, settings), sign_in_links=bool(link_token))
         config = uvicorn.Config(
             app,
@@ -82,6 +94,7 @@ class Service:
             access_log=False,
             server_header=False,
             ws="none",
+            http=TimedProtocol,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=20,
         )

@@ -46,7 +46,7 @@ def parse_time(value: object, timezone: str = "UTC", field: str = "time") -> int
             micros = int(from_unix(np.array([float(value)]))[0])
         else:
             raise ValueError(value)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InvalidError(
             f"{field} {value!r:.60} is not a time: use RFC 3339, such as 2026-05-01T10:00:00Z "
             "(in a URL, write + as %2B), or Unix seconds.",

@@ -121,14 +121,14 @@ class Keyring:
 
     def by_token(self, token: str) -> Identity | None:
         key, until = digest(token), time.monotonic() + CACHE_SECONDS
-        with self._db.read() as tx:
+        with self._db.read(current=False) as tx:
             identity = self._find(tx, key)
         if identity:
             self._recent[key] = identity, until
         return identity
 
     def by_session(self, secret: str) -> Identity | None:
-        with self._db.read() as tx:
+        with self._db.read(current=False) as tx:
             live = (sessions.c.digest == digest(secret)) & (sessions.c.expires > tx.now)
             key = tx.conn.scalar(sa.select(sessions.c.token_digest).where(live))
             return self._find(tx, key) if key else None

@@ -1,7 +1,7 @@
 """The mathematics of Faultwatch.
 
 The estimators are imported on first use, so that a process which only scores
-(`faultwatch.models.scorer`) loads NumPy and neither SciPy nor scikit-learn.
+(`faultwatch.models.scorer`) does not load scikit-learn.
 """
 
 from importlib import import_module

@@ -1,9 +1,4 @@
-"""Array types and helpers.
-
-Readings are (rows, sensors). When many assets are scored in one pass they are (rows, assets,
-sensors), and each of a model's arrays has a leading axis over the assets (`stack`). The scoring
-code is the same for both.
-"""
+"""Array types and helpers."""
 
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
@@ -33,37 +28,9 @@ def stack(parts: Sequence[Any]) -> Any:
     return joined
 
 
-def product(rows: Array, matrix: Array) -> Array:
-    """`rows @ matrix`, where each asset has its own matrix."""
-    return (rows.swapaxes(0, -2) @ matrix).swapaxes(0, -2)
-
-
-def pick(rows: Any, columns: Index) -> Any:
-    """`rows[:, columns]`, where each asset has its own columns."""
-    if rows.ndim == 2:
-        return rows[:, columns]
-    assets = np.arange(len(columns)).reshape(-1, *[1] * (columns.ndim - 1))
-    return rows[:, assets, columns]
-
-
-def moving_mean(rows: Array, span: int) -> Array:
-    """The mean of every `span` rows, a power of two. The result is `span` − 1 rows shorter.
-
-    Sums are built by doubling. A running total would lose its digits after one huge value.
-    """
-    width = 1
-    while width < span:
-        rows = rows[width:] + rows[:-width]
-        width *= 2
-    return rows / span
-
-
-def moving_median(rows: Array) -> Array:
-    """The median of every five rows, which removes spikes of one or two readings."""
-    lower, upper = np.minimum(rows[:-2], rows[1:-1]), np.maximum(rows[:-2], rows[1:-1])
-    # The middle two of the four earlier rows bound the median.
-    a, b = np.maximum(lower[:-2], lower[2:]), np.minimum(upper[:-2], upper[2:])
-    return np.minimum(np.maximum(rows[4:], np.minimum(a, b)), np.maximum(a, b))
+def plain(*arrays: Any) -> tuple[Any, ...]:
+    """Contiguous and writable, so that a loop is compiled for one kind of array only."""
+    return tuple([array if array.flags.carray else array.copy() for array in arrays])
 
 
 def spread_evenly(count: int, most: int) -> Index:

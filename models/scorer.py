@@ -1,24 +1,21 @@
-"""A fitted detector as the service runs it: frozen arrays, and NumPy alone."""
+"""A fitted detector as the service runs it: frozen arrays, and no scikit-learn."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from faultwatch.models import arrays, storage
-from faultwatch.models.arrays import Array, Mask, moving_mean, moving_median
+from faultwatch.models import storage
+from faultwatch.models.arrays import Array, Mask
 from faultwatch.models.explanation import Explanation, blame
 from faultwatch.models.faults.model import ALIKE, Faults
+from faultwatch.models.jit import loops
 from faultwatch.models.novelty import checks
 from faultwatch.models.novelty.checks import (
-    LEAP,
     LEVEL,
     LONG,
     READING,
-    ROWS_NEEDED,
-    SHIFT,
-    SHORT,
     Checks,
 )
 from faultwatch.models.novelty.extrapolation import Extrapolation
@@ -34,14 +31,6 @@ CHUNK_CELLS = 4096
 
 BAND = 0.75
 """The healthy band that is shown, as a share of an outlier's limit: about three deviations."""
-
-
-class _Residuals(NamedTuple):
-    """(rows, sensors), in ranges. None stands for zeros."""
-
-    Z: Array
-    distances: Array
-    slack: tuple[Array, Array] | None  # below and above
 
 
 class Assessment(NamedTuple):
@@ -112,16 +101,17 @@ class Scorer:
         """(d,) the sensors that explain the others, and have no part in the score."""
         return self.extrapolation.context
 
-    @staticmethod
-    def stack(scorers: Sequence["Scorer"]) -> "Scorer":
-        """Models of equally many sensors as one, whose `assess` takes (rows, assets, sensors)."""
-        return arrays.stack(scorers)
+    @cached_property
+    def arrays(self) -> tuple[Any, ...]:
+        """The whole model, as `loops.assess` takes it."""
+        parts = self.signals, self.regression, self.svm, self.extrapolation, self.checks
+        return *(part.arrays() for part in parts), self.known_faults.arrays(), bool(self.sequential)
 
     def dumps(self) -> bytes:
         return storage.dumps(self)
 
     @classmethod
-    def loads(cls, data: bytes) -> "Scorer":
+    def loads(cls, data: bytes) -> Scorer:
         """Raises ValueError for bytes that are not a model, or are one of a newer format."""
         parts = Signals, Regression, SupportVectors, Extrapolation, Checks, Faults, Donors
         model = storage.loads(data, (cls, *parts))
@@ -184,11 +174,8 @@ class Scorer:
             return None
         if without is not None:
             X = np.where(without, np.nan, X)
-        faults = self.known_faults
-        point = faults.points(self.summarise(X, times, skip)).mean(axis=0)
-        sizes = np.linalg.norm(point, axis=1), np.linalg.norm(faults.signature, axis=1)
-        clear = (sizes[0] > np.minimum(sizes[1] / 3, 3)) & np.array(self.fault_names, bool)
-        cosines = faults.cosines(point) * clear
+        likeness = self.known_faults.likeness(self.summarise(X, times, skip).mean(axis=0))
+        cosines = likeness * np.array(self.fault_names, bool)
         return self.fault_names[cosines.argmax()] if cosines.max() > ALIKE else None
 
     def summarise(self, X: Array, times: Array | None = None, skip: int = 0) -> Array:
@@ -197,73 +184,37 @@ class Scorer:
 
     def statistics(self, X: Array, steps: Array) -> Array:
         """(n − window, checks, d): what the checks look at. `steps` has the seconds before each row."""
-        return self._statistics(self._residuals(X, steps, None), steps)
-
-    def _residuals(self, X: Array, steps: Array, without: Mask | None) -> _Residuals:
-        Z = self.signals.transform(X, steps)
-        familiar = self.extrapolation.familiar(Z)
-        lacking = familiar != familiar if without is None else (familiar != familiar) | without
-        missing = lacking if lacking.any() else None
-        inputs = self.regression.inputs(familiar, missing)
-        distances = self.svm.distances(self.regression.residuals(Z, inputs), inputs, missing)
-
-        slack, errors = self.extrapolation.slack(Z, familiar), self.signals.rounding_errors(X)
-        if errors is not None or missing is not None:
-            errors = np.zeros(Z.shape) if errors is None else errors
-            doubts = np.where(lacking, self.regression.error, errors)
-            doubts *= (Z == Z).any(axis=-1, keepdims=True)
-            errors = errors + self.regression.uncertainty(doubts)
-            slack = (errors, errors) if slack is None else (slack[0] + errors, slack[1] + errors)
-        return _Residuals(Z, distances, slack)
-
-    def _statistics(self, found: _Residuals, steps: Array) -> Array:
-        regular = steps[RATE_ROWS:] <= 3 * self.signals.interval
-        distances, Z = found.distances[RATE_ROWS:], found.Z[RATE_ROWS:]
-        return self.checks.statistics(distances, Z, None if regular.all() else regular)
+        return self._run(X, steps, None)[3]
 
     def _assess(self, X: Array, steps: Array, without: Mask | None) -> Assessment:
-        found = self._residuals(X, steps, without)
-        statistics, known = self._statistics(found, steps), found.Z[WINDOW:] == found.Z[WINDOW:]
-        pauses, ready = steps[RATE_ROWS + 1 :] > self.signals.gap, known
-        if pauses.any():
-            filled = _filled(pauses)[..., None]
-            statistics = np.where(filled, statistics, self.checks.high)
-            ready = known & filled[..., SHIFT, :]
-        slack = found.slack and (self._sustained(found.slack[0]), self._sustained(found.slack[1]))
-        strict, lenient = self.checks.ratios(statistics, slack)
-        severity, lasting = strict[..., SHIFT:, :].max(-2), lenient[..., SHIFT:, :].max(-2)
-        if (faults := self.known_faults).bias.size:
-            own = faults.sensor[..., None] == np.arange(X.shape[-1])
-            recurs = (faults.scores(faults.points(statistics))[..., None] * own).max(axis=-2)
-            severity, lasting = np.maximum(severity, recurs), np.maximum(lasting, recurs)
+        _, scores, others, _ = self._run(X, steps, without)
+        return Assessment(scores, *others)
 
-        outlier, leap = lenient[..., READING, :], lenient[..., LEAP, :]
-        scores = (np.maximum(outlier, lasting) * (known & ~self.context)).max(axis=-1)
-        severity[~ready] = np.nan
-        return Assessment(scores, outlier, lasting, severity, leap)
+    def _run(self, X: Array, steps: Array, without: Mask | None) -> tuple[Array, ...]:
+        """The planes of `loops.assess` for these rows, and its results for all but the first window."""
+        planes, steps = (
+            blank_planes(checks.WINDOW + len(X), X.shape[1]),
+            np.r_[np.zeros(checks.WINDOW), steps],
+        )
+        planes[0, checks.WINDOW :] = X
+        without = np.zeros(X.shape[1], bool) if without is None else without
+        scores, others, statistics = loops().assess(
+            self.arrays, planes, steps, checks.WINDOW, without
+        )
+        return planes[:, checks.WINDOW :], scores[WINDOW:], others[:, WINDOW:], statistics[WINDOW:]
 
     def _expected(self, X: Array, steps: Array, without: Mask) -> tuple[Array, Array]:
         """Each sensor's healthy value and its band, given the sensors that are not in `without`."""
-        found, limits = self._residuals(X, steps, without), self.checks
-        healthy = np.where(np.isnan(found.Z), self.regression.mean, found.Z - found.distances)
+        (_, Z, distances, below, above), limits = self._run(X, steps, without)[0], self.checks
+        healthy = np.where(np.isnan(Z), self.regression.mean, Z - distances)
         band = np.nan_to_num(BAND * limits.above[READING], posinf=0.5)
-        spread = band if found.slack is None else band + np.maximum(*found.slack)
+        spread = band + np.maximum(below, above)
         if self.sequential:  # sensors that go far together vouch for each other, but only so far
             healthy = healthy.clip(limits.low[LEVEL] - spread, limits.high[LEVEL] + spread)
-        healthy = np.where(self.context, self.extrapolation.familiar(found.Z), healthy)
+        healthy = np.where(self.context, self.extrapolation.familiar(Z), healthy)
         healthy = np.where(np.isnan(healthy), self.regression.mean, healthy)
-        expected, spread = self.signals.in_units(healthy, spread + np.zeros(X.shape), X, steps)
+        expected, spread = self.signals.in_units(healthy, spread, X, steps)
         return np.where(np.isnan(self.sigma_ratio), np.nan_to_num(X), expected), spread
-
-    def _sustained(self, slack: Array) -> Array:
-        """(rows, checks, sensors): slack for the statistics, from that of their readings.
-
-        It outlasts its cause by one window, since a machine follows its set points with a delay.
-        """
-        steady = moving_median(slack[RATE_ROWS:])
-        means = np.maximum(moving_mean(steady[LONG - SHORT :], SHORT), moving_mean(steady, LONG))
-        means *= np.asarray(self.sequential)[..., None]
-        return np.maximum(slack[WINDOW:], means)[..., None, :]
 
     def _chunks(
         self, X: Array, times: Array | None, skip: int, size: int = 0
@@ -273,18 +224,30 @@ class Scorer:
             raise ValueError(f"The model has {len(self.samples)} sensors; X has shape {X.shape}.")
         steps = self.signals.steps(X, times)
         if (lacking := WINDOW - skip) > 0:  # rows from before the first count as missing
-            X = np.concatenate((np.full((lacking, *X.shape[1:]), np.nan), X))
-            steps = np.concatenate((np.zeros((lacking, *steps.shape[1:])), steps))
-        size = size or max(CHUNK_CELLS // self.samples.size, 4 * WINDOW)
+            X = np.concatenate((np.full((lacking, X.shape[1]), np.nan), X))
+            steps = np.concatenate((np.zeros(lacking), steps))
+        size = size or max(CHUNK_CELLS // self.samples.size, 8 * WINDOW)
         starts = range(max(skip, WINDOW), len(X), size)
         return [(X[s - WINDOW : s + size], steps[s - WINDOW : s + size]) for s in starts]
 
 
-def _filled(pauses: Mask) -> Mask:
-    """(rows, checks): whether a statistic has had enough readings since a pause.
+@cache
+def no_model() -> tuple[Any, ...]:
+    """`Scorer.arrays` for no sensors at all."""
+    none, flags, table = np.zeros(0), np.zeros(0, bool), np.zeros((0, 0))
+    parts = (
+        Signals(none, none, flags, flags, none, table, 1.0, 1.0),
+        Regression.flat(none, none, none),
+        SupportVectors.flat(),
+        Extrapolation.none(flags, none, none),
+        Checks.open(0),
+        Faults.none(),
+    )
+    return *(part.arrays() for part in parts), True
 
-    With several pauses in one window the readings simply come less often, and all are ready.
-    """
-    windows = np.lib.stride_tricks.sliding_window_view(pauses, checks.WINDOW, axis=0)
-    since = windows[..., ::-1].argmax(axis=-1)
-    return (windows.sum(axis=-1) != 1)[..., None] | (since[..., None] >= ROWS_NEEDED)
+
+def blank_planes(rows: int, sensors: int) -> Array:
+    """What `loops.assess` keeps of rows that have no values: no signals, and no slack."""
+    planes = np.zeros((5, rows, sensors))
+    planes[:3] = np.nan
+    return planes

@@ -100,9 +100,6 @@ def learn_health(
     scorer = replace(scorer, svm=svm)
 
     _finish_checks(scorer, rows, Z, groups, np.where(signals.counters, np.inf, leap))
-    # Every replacement makes new objects, so nothing that was cached while fitting stays.
-    parts = "checks", "regression", "extrapolation"
-    scorer = replace(scorer, **{name: replace(getattr(scorer, name)) for name in parts})
     units = signals.scale * np.where(signals.per_second, signals.interval, 1)
     for members, shown in groups if sequential else []:
         found = sensitivities(scorer, Z, np.flatnonzero(rows.ordinary(shown)))

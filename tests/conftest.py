@@ -1,6 +1,7 @@
 import pytest
 from threadpoolctl import threadpool_limits
 
+from faultwatch.app.scoring import warm_up
 from tests.harness import Postgres, Server
 
 
@@ -9,6 +10,11 @@ def one_blas_thread():
     import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be limited)
 
     threadpool_limits(1)
+
+
+def pytest_sessionstart(session):
+    if not hasattr(session.config, "workerinput") and not warm_up.is_compiled():
+        warm_up.load()  # once, and not in every worker and server
 
 
 @pytest.fixture(scope="session")

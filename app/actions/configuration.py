@@ -54,7 +54,7 @@ def delete(tx: Tx, name: str) -> None:
     asset = assets.load(tx, name, lock=True)
     for row in alarms.find(tx, asset, alarms.ACTIVE):
         decisions.end(tx, asset, row, "deletion", "deleted with its asset")
-    rows.delete(tx, asset.id, EARLIEST, LATEST)
+    rows.remove(tx, asset.id, EARLIEST, LATEST)
     tx.conn.execute(tables.assets.delete().where(tables.assets.c.id == asset.id))
 
 

@@ -1,29 +1,47 @@
 """Removing readings: to undo a wrong import, and when they are past retention."""
 
-import numpy as np
+import time
 
 from faultwatch.app import spans
 from faultwatch.app.alarms import decisions
 from faultwatch.app.alarms import records as alarms
-from faultwatch.app.assets import labels, schedule
+from faultwatch.app.assets import labels, readings, schedule
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.assets.state import Period
 from faultwatch.app.db import rows as stored
-from faultwatch.app.db import summaries, tables
+from faultwatch.app.db import tables
 from faultwatch.app.db.database import Database, Tx
-from faultwatch.app.queries.readings import PAGE_CELLS
 from faultwatch.app.times import EARLIEST, LATEST, SECOND
 from faultwatch.app.tracking.anomalies import Tracker
 
-EXPIRED_AT_A_TIME = 20_000
+# Values that one transaction removes at most, so that ingest is not held up.
+CELLS_AT_A_TIME = 4_000_000
+PAUSE = 0.01  # seconds between two of them, in which others get the lock
 
 
-def delete(tx: Tx, name: str, start: int, end: int) -> int:
-    """Undo a wrong import: its readings, their alarms, and whatever was learnt from them."""
+def thin_out(db: Database, name: str, start: int, end: int) -> int:
+    """Remove all but the last transaction's worth of a long range. Returns how many readings went."""
+    removed = 0
+    while True:
+        with db.write() as tx:
+            asset = assets.load(tx, name, lock=True)
+            until = _one_step(tx, asset, start, end)
+            if until >= min(end, asset.span[1]):
+                return removed
+            removed += readings.erase(tx, asset, start, until)
+            assets.save(tx, asset)
+        time.sleep(PAUSE)
+
+
+def delete(tx: Tx, name: str, start: int, end: int, removed: int = 0) -> int:
+    """Undo a wrong import: its readings, their alarms, and whatever was learnt from them.
+
+    `removed` is how many of them `thin_out` has taken already.
+    """
     asset = assets.load(tx, name, lock=True)
-    deleted = _erase(tx, asset, start, end)
-    if not deleted:
+    deleted = readings.erase(tx, asset, start, end)
+    if not (deleted or removed):
         return 0
     table = tables.alarms
     doomed = alarms.find(tx, asset, table.c.start_time.between(start, end))
@@ -34,6 +52,7 @@ def delete(tx: Tx, name: str, start: int, end: int) -> int:
 
     state = asset.state
     gone = {alarm.id for alarm in doomed}
+    state.chatter = {n: x for n, x in state.chatter.items() if x.alarms[-1] not in gone}
     state.broken = [broken for broken in state.broken if broken.alarm not in gone]
     if not any(anomaly.alarm for anomaly in state.anomaly.anomalies):
         state.anomaly = Tracker()
@@ -69,13 +88,13 @@ def delete(tx: Tx, name: str, start: int, end: int) -> int:
 
 
 def expire(db: Database, days: float) -> None:
-    """Remove old readings, except those of baselines, labels and alarms."""
+    """Remove old readings, except those of baselines, labels, and alarms about the machine."""
     with db.read() as tx:
         cutoff = tx.now - int(days * 86400 * SECOND)
         ids = [asset.id for asset in assets.load_many(tx, tables.assets.c.first_time < cutoff)]
     for asset_id in ids:
         while _expire_some(db, asset_id, cutoff):
-            pass
+            time.sleep(PAUSE)
 
 
 def _expire_some(db: Database, asset_id: int, cutoff: int) -> bool:
@@ -86,7 +105,8 @@ def _expire_some(db: Database, asset_id: int, cutoff: int) -> bool:
             kept += [
                 (label["start"], label["end"]) for label in labels.find(tx, asset, EARLIEST, cutoff)
             ]
-            for alarm in alarms.find(tx, asset, alarms.overlaps(EARLIEST, cutoff)):
+            of_machine = tables.alarms.c.kind.not_in(["silent", "stuck"])
+            for alarm in alarms.find(tx, asset, of_machine, alarms.overlaps(EARLIEST, cutoff)):
                 kept.append(
                     (alarm.start_time, LATEST if alarm.end_time is None else alarm.end_time)
                 )
@@ -94,38 +114,17 @@ def _expire_some(db: Database, asset_id: int, cutoff: int) -> bool:
             for start, end in spans.without(
                 [(EARLIEST, min(cutoff, (asset.last_time or 0) - 1))], kept
             ):
-                rows = stored.read(tx, asset.id, asset.width, start, end, EXPIRED_AT_A_TIME)
-                if len(rows):
-                    _erase(tx, asset, start, int(rows.times[-1]))
+                if readings.erase(tx, asset, start, _one_step(tx, asset, start, end)):
                     assets.save(tx, asset)
                     return True
     return False
 
 
-def _erase(tx: Tx, asset: Asset, start: int, end: int) -> int:
-    state = asset.state
-    samples = np.array(state.samples)
-    for page in stored.pages(
-        tx, asset.id, asset.width, start, end, PAGE_CELLS // max(asset.width, 20)
-    ):
-        samples -= (~np.isnan(page.values)).sum(axis=0)
-    deleted = stored.delete(tx, asset.id, start, end)
-    state.samples = samples.tolist()
-    asset.readings -= deleted
-    oldest, newest = (
-        stored.read(tx, asset.id, asset.width, limit=1, newest=n) for n in (False, True)
-    )
-    asset.first_time, asset.last_time = (
-        int(r.times[0]) if len(r) else None for r in (oldest, newest)
-    )
-    asset.score = next((float(score) for score in newest.scores if score == score), None)
-    if start <= state.summarised:
-        summaries.rebuild(tx, asset.id, asset.width, start, min(end, state.summarised))
-    mark = EARLIEST - 1 if asset.last_time is None else asset.last_time
-    state.settled, state.summarised = min(state.settled, mark), min(state.summarised, mark)
-    state.scanned = min(state.scanned or mark, mark) if asset.readings else None
-    state.unsummarised = stored.count(tx, asset.id, state.summarised + 1, LATEST)
-    return deleted
+def _one_step(tx: Tx, asset: Asset, start: int, end: int) -> int:
+    """Where one transaction's worth of this range ends."""
+    return stored.enough(
+        tx, asset.id, start, end, CELLS_AT_A_TIME // max(asset.width, 8), newest=False
+    )[1]
 
 
 def _start_afresh(tx: Tx, asset: Asset) -> None:

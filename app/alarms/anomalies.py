@@ -13,13 +13,13 @@ from faultwatch.app.scoring.stream import Scored
 from faultwatch.app.times import Times
 from faultwatch.app.tracking.anomalies import Tracker
 from faultwatch.app.tracking.delays import Event, still_live
-from faultwatch.app.tracking.excursions import DEADBAND, Anomaly, is_near
+from faultwatch.app.tracking.excursions import DEADBAND, Anomaly
 
 
 def follow(judge: Judge, scored: Scored, cells: Flags | None = None) -> None:
     """Go on from the last reading. Late readings name the (rows, sensors) that are news in `cells`."""
     tracker = judge.asset.state.anomaly
-    if not (tracker.excursions or is_near(scored.assessment).any()):
+    if not (tracker.excursions or scored.near):
         return
     standing = {anomaly.alarm for anomaly in tracker.anomalies}
 
@@ -118,7 +118,8 @@ def _events(
             tracker.forget(anomaly)
             event, anomaly.ended_by = Event.CLEAR, "another fault"
         elif event is Event.RAISE or anomaly.visit:
-            if not visits.look(judge, anomaly, scored, row) and not anomaly.leaders:
+            moved_on = not visits.look(judge, anomaly, scored, row) and not anomaly.leaders
+            if moved_on and (anomaly.worsened or not tracker.join_drift(anomaly)):
                 attribution.review(tracker, anomaly, scored, row)
             continue
         if event is not Event.REVIEW:

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from faultwatch.app.alarms import chatter
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets.records import Asset
@@ -136,4 +137,5 @@ def _attend(tx: Tx, alarm_id: int) -> Asset:
 
 def _clear(tx: Tx, asset: Asset, row: Any, by: str, note: str) -> None:
     last = row.start_time if asset.last_time is None else asset.last_time
+    chatter.forget(asset, row.id)
     alarms.clear(tx, row.id, last, last, by, note)

@@ -1,33 +1,35 @@
 """`silent` and `stuck` alarms. An asset has at most one of each that is active, listing its sensors."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from faultwatch.app.alarms import outbox
+from faultwatch.app.alarms import chatter, outbox
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.alarms.judge import Judge
 from faultwatch.app.arrays import Flags, Floats
+from faultwatch.app.assets import schedule
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.assets.state import Broken, InstrumentFault
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
 from faultwatch.app.db.tables import alarms as table
-from faultwatch.app.scoring.conditioning import Conditioned
+from faultwatch.app.scoring.conditioning import MOVED, OVERDUE, REPORTING, STUCK, Conditioned
 
 
 def follow(judge: Judge, rows: Rows, conditioned: Conditioned, cells: Flags | None = None) -> None:
     """Go on from the last reading. Late readings name the (rows, slots) that are news in `cells`."""
-    asset, shape = judge.asset, rows.values.shape
+    asset = judge.asset
     lapse(asset, int(rows.times[-1]))
-    kinds: dict[InstrumentFault, Any] = {"stuck": conditioned.stuck}
+    kinds: dict[InstrumentFault, tuple[int, int]] = {"stuck": (STUCK, MOVED)}
     if cells is None:
-        kinds["silent"] = conditioned.silent
-    for kind, masks in kinds.items():
-        if not asset.state.slots(kind) and (masks is None or not masks[0].any()):
+        kinds["silent"] = OVERDUE, REPORTING
+    for kind, flags in kinds.items():
+        if not (asset.state.slots(kind) or (conditioned.flags & flags[0]).any()):
             continue
-        on, off = masks or (np.zeros(shape, bool), np.ones(shape, bool))
+        on, off = map(conditioned.where, flags)
         on = on & (kind == "stuck" or not judge.quiet)
         # Instruments may be switched off with their machine, but not the one that says so.
         if conditioned.running is not None:
@@ -44,10 +46,11 @@ def _follow_changes(judge: Judge, kind: InstrumentFault, rows: Rows, on: Flags, 
     row, asset = 0, judge.asset
     while row < len(rows):
         faulty = np.isin(np.arange(asset.width), asset.state.slots(kind))
-        flips = np.where(faulty, off[row:], on[row:])
+        flips = np.where(faulty, off[row : row + 256], on[row : row + 256])
         ahead = np.flatnonzero(flips.any(axis=1))
         if not len(ahead):
-            return
+            row += len(flips)
+            continue
         row += int(ahead[0])
         slots = np.flatnonzero(faulty ^ flips[ahead[0]]).tolist()
         declare(judge.tx, asset, kind, slots, int(rows.times[row]), judge.quiet, rows.values[row])
@@ -74,14 +77,15 @@ def declare(
         broken.slots = sorted(left + joining)
         if not broken.slots:
             state.broken.remove(broken)
-            alarms.clear(tx, broken.alarm, time, time)
+            chatter.end(tx, asset, broken.alarm, time, time, schedule.recent_interval(asset))
         elif broken.ignored_until is None:
             alarms.update(tx, broken.alarm, sensors=_listed(asset, broken.slots, values))
         if joining:
             alarms.escalate(tx, broken.alarm, f"more sensors are {kind}", quiet)
     if new:
         facts = {"start_time": time, "raised_time": time, "sensors": _listed(asset, new, values)}
-        state.broken.append(Broken(kind, alarms.create(tx, asset, kind, quiet, **facts), new))
+        create = partial(alarms.create, tx, asset, kind, quiet, **facts)
+        state.broken.append(Broken(kind, chatter.begin(tx, asset, kind, time, create), new))
 
 
 def heard_late(tx: Tx, asset: Asset, slots: list[int]) -> None:
@@ -97,6 +101,7 @@ def heard_late(tx: Tx, asset: Asset, slots: list[int]) -> None:
             and outbox.retract(tx, row.id, row.created)
         ):
             asset.state.broken.remove(broken)
+            chatter.forget(asset, row.id)
             alarms.remove(tx, table.c.id == row.id)
     others = set(asset.state.slots("silent")).difference(slots)
     declare(tx, asset, "silent", others, asset.last_time or tx.now)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from faultwatch.app import spans
-from faultwatch.app.alarms import attribution, decisions
+from faultwatch.app.alarms import attribution, chatter, decisions
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.arrays import Flags
 from faultwatch.app.assets.records import Asset
@@ -53,20 +53,24 @@ class Judge:
         outside = ~spans.cover(self.muted, times)
         return outside if among is None else among & outside
 
-    def file(self, found: Finding, alarm: int | None) -> int:
+    def file(self, found: Finding, alarm: int | None, live: bool = True) -> int:
         """Bring a finding's alarm up to date, raising it first if there is none."""
-        if alarm is None:
-            times = {"start_time": found.start, "raised_time": max(found.raised, found.start)}
-            alarm = alarms.create(
-                self.tx, self.asset, found.kind, self.quiet, **times, **found.values
-            )
+        tx, asset = self.tx, self.asset
+        times = {"start_time": found.start, "raised_time": max(found.raised, found.start)}
+        create = partial(alarms.create, tx, asset, found.kind, self.quiet, **times, **found.values)
+        if alarm is not None:
+            alarms.update(tx, alarm, **{k: v for k, v in found.values.items() if k not in _FIXED})
+        elif live and found.values["sensors"]:
+            name = chatter.key(found.kind, found.values["sensors"][0]["name"])
+            alarm = chatter.begin(tx, asset, name, found.raised, create)
         else:
-            alarms.update(
-                self.tx, alarm, **{k: v for k, v in found.values.items() if k not in _FIXED}
-            )
-        if found.cleared is not None:
+            alarm = create()
+        if found.cleared is not None and found.ended_by is None:
+            chatter.end(tx, asset, alarm, found.last, found.cleared, self.rules.interval)
+        elif found.cleared is not None:
+            chatter.forget(asset, alarm)
             note = decisions.NOTES.get(found.ended_by or "", "cleared")
-            alarms.clear(self.tx, alarm, found.last, found.cleared, found.ended_by, note)
+            alarms.clear(tx, alarm, found.last, found.cleared, found.ended_by, note)
         return alarm
 
     def file_again(self, found: Finding, taken: Container[int | None] = ()) -> int:
@@ -74,10 +78,12 @@ class Judge:
         already, which then takes it in. Alarms that are `taken` belong to other findings."""
         known = self._overlapping(found, taken)
         if known is None:
-            return self.file(found, None)
+            return self.file(found, None, live=False)
         decided = decisions.stands(known)
         if decided and found.cleared is None:  # it has outlasted the answer
-            return self.file(Finding(**vars(found) | {"start": known.end_time + 1}), None)
+            return self.file(
+                Finding(**vars(found) | {"start": known.end_time + 1}), None, live=False
+            )
         if not decided:
             self._widen(known, found)
         if found.cleared is None:

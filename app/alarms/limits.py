@@ -52,8 +52,6 @@ def follow_late(
     """Late values go on with the live alarm where they can, and are otherwise judged as history."""
     tracker = judge.asset.state.limits.get(sensor.name, LimitTracker())
     after = max(live_after, tracker.crossing.last if tracker.crossing else EARLIEST)
-    if tracker.latest is None or rows.times[arrived][0] > tracker.latest:
-        after = EARLIEST if not judge.quiet else after  # the sensor has sent nothing newer
     beyond = _is_beyond(sensor, rows)
     masks = arrived[:, None], np.ones((len(rows), 1), bool), beyond[:, None]
     live = still_live(rows.times, *masks, np.array([after]))[:, 0]

@@ -12,6 +12,35 @@ from faultwatch.app.times import SECOND
 
 # How long a message about silence waits for others: one dead gateway silences many assets.
 GATHER = 10 * SECOND
+MOST_QUEUED = 10_000  # for each destination
+
+
+def trim(tx: Tx, destination_id: int) -> int:
+    """Bound the queue of a receiver that is away. Returns how many messages were dropped.
+
+    The oldest alarms go first, each with all its messages. One that it has heard of keeps its end,
+    and one that is still active keeps its beginning.
+    """
+    own = (outbox.c.destination_id == destination_id) & outbox.c.permanent.is_(None)
+    excess = tx.conn.execute(sa.select(sa.func.count()).where(own)).scalar_one() - MOST_QUEUED
+    if excess <= 0:
+        return 0
+    messages: dict[int, list[Any]] = {}
+    for row in tx.conn.execute(
+        sa.select(outbox).where(own).order_by(outbox.c.id).limit(excess + MOST_QUEUED)
+    ):
+        if len(row.alarms) == 1:
+            messages.setdefault(row.alarms[0]["id"], []).append(row)
+    dropped: list[int] = []
+    for rows in messages.values():
+        unheard = rows[0].event == "raised" and not rows[0].attempts
+        kept = [] if unheard and rows[-1].event == "cleared" else [rows[0], rows[-1]]
+        dropped += [row.id for row in rows if row not in kept]
+        if len(dropped) >= excess + MOST_QUEUED // 10:  # so that this is seldom needed
+            break
+    for start in range(0, len(dropped), 5000):
+        tx.conn.execute(outbox.delete().where(outbox.c.id.in_(dropped[start : start + 5000])))
+    return len(dropped)
 
 
 def retract(tx: Tx, alarm_id: int, since: int) -> bool:

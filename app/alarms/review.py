@@ -12,11 +12,10 @@ from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
 from faultwatch.app.scoring.conditioning import Conditioned, SensorRules
 from faultwatch.app.scoring.registry import Model
-from faultwatch.app.scoring.stream import Scored, Stream
+from faultwatch.app.scoring.stream import Scored, Stream, page_size
 
 # What one review goes through at most, so that it holds the asset's lock only briefly.
 MOST_READINGS, MOST_CELLS = 20_000, 500_000
-PAGE = 5000
 
 
 def reach(asset: Asset) -> int:
@@ -75,5 +74,5 @@ def _pages(
     ).rows
     if len(rows):
         stream = Stream.open(tx, asset, judge.rules, model, int(rows.times[0]))
-        for first in range(0, len(rows), PAGE):
-            yield (page := rows[first : first + PAGE]), *stream.score(page)
+        for first in range(0, len(rows), size := page_size(asset.width)):
+            yield (page := rows[first : first + size]), *stream.score(page)

@@ -74,7 +74,7 @@ def _token(request: Request, influx: bool) -> str | None:
     if influx and scheme == "basic":
         try:
             return base64.b64decode(value).decode(errors="replace").partition(":")[2]
-        except (binascii.Error, ValueError):
+        except binascii.Error, ValueError:
             return None
     return request.query_params.get("p") if influx else None
 

@@ -8,14 +8,14 @@ from fastapi import APIRouter
 from fastapi.concurrency import run_in_threadpool
 
 from faultwatch.app import schemas
-from faultwatch.app.actions import baselines, configuration, maintenance, rollback
+from faultwatch.app.actions import baselines, configuration, deletion, maintenance, rollback
 from faultwatch.app.api.access import Admin, Viewer
 from faultwatch.app.api.parameters import Pages, PathId, PathName
 from faultwatch.app.assets import records as assets
 from faultwatch.app.errors import UnavailableError
 from faultwatch.app.queries import fleet
 from faultwatch.app.scoring import registry
-from faultwatch.app.times import SECOND
+from faultwatch.app.times import EARLIEST, LATEST, SECOND
 
 router = APIRouter(prefix="/assets", tags=["assets"])
 
@@ -42,6 +42,7 @@ def configure_asset(caller: Admin, asset: PathName, settings: schemas.AssetSetti
 @router.delete("/{asset}", status_code=204)
 def delete_asset(caller: Admin, asset: PathName) -> None:
     """With its readings, alarms, labels and models."""
+    deletion.thin_out(caller.runtime.db, asset, EARLIEST, LATEST)
     with caller.write() as tx:
         configuration.delete(tx, asset)
 

@@ -51,7 +51,9 @@ def readings(db: Database, asset: Asset, start: int, end: int) -> StreamingRespo
                 f"{int(score > 1)},{int(model)}" if score == score else ","
                 for score, model in results
             ]
-            yield "".join(map("{},{},{}\r\n".format, format_times(rows.times), cells, flags))
+            yield "".join(
+                map("{},{},{}\r\n".format, format_times(rows.times), cells, flags, strict=False)
+            )
 
     return _attachment(pages(start), f"{asset.name} readings.csv")
 

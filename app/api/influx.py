@@ -38,7 +38,7 @@ async def write(request: Request) -> Response:
     try:
         caller = await authorise(request, "ingest", influx=True)
         settings = caller.runtime.settings
-        naming = line_protocol.Naming(settings.line_asset_tag, settings.line_drop)
+        naming = line_protocol.Naming(settings.line_asset_tag, tuple(settings.line_drop))
         precision = request.query_params.get("precision") or "ns"
         body = await intake.read_body(request)
         batch = await intake.parse(

@@ -39,17 +39,18 @@ async def parse(caller: Caller, body: bytes, parser: Callable[[bytes], Batch]) -
 def keep_permitted(caller: Caller, batch: Batch) -> None:
     """Reject readings for assets that the token may not write to."""
     allowed = caller.identity.assets
-    if not allowed or all(series.asset in allowed for series in batch.series):
-        return
-    for series in batch.series:
-        if series.asset not in allowed:
-            reason = (
-                f"The token {caller.identity.name!r} may not send readings for {series.asset!r}."
-            )
-            batch.reject(series.index, reason)
-    batch.series = [series for series in batch.series if series.asset in allowed]
-    if not batch.series:
-        raise ForbiddenError(reason, "asset")
+    refusals = []
+
+    def objection(asset: str) -> str | None:
+        if asset in allowed:
+            return None
+        refusals.append(f"The token {caller.identity.name!r} may not send readings for {asset!r}.")
+        return refusals[-1]
+
+    if allowed:
+        batch.blocks = [batch.without(block, objection) for block in batch.blocks]
+    if refusals and not any(batch.blocks):
+        raise ForbiddenError(refusals[-1], "asset")
 
 
 def _gunzip(body: bytes) -> bytes:

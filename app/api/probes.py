@@ -48,11 +48,11 @@ class _Fleet(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
             with self._db.read() as tx:
-                conditioner = list(_gauges(tx))
+                gauges = list(_gauges(tx))
         except UnavailableError:
-            conditioner = []
-        yield _gauge("database_up", "1 if the database answers.", bool(conditioner))
-        yield from conditioner
+            gauges = []
+        yield _gauge("database_up", "1 if the database answers.", bool(gauges))
+        yield from gauges
 
 
 def _gauges(tx: Tx) -> Iterator[GaugeMetricFamily]:

@@ -126,8 +126,9 @@ def delete_readings(caller: Admin, asset: AssetName, start: From = None, end: To
     if start is None and end is None:
         raise InvalidError("Give `from` or `to`. To remove everything, delete the asset.", "from")
     span = parse_range(start, end, caller.runtime.timezone(asset))
+    removed = deletion.thin_out(caller.runtime.db, asset, *span)
     with caller.write() as tx:
-        return {"deleted": deletion.delete(tx, asset, *span)}
+        return {"deleted": removed + deletion.delete(tx, asset, *span, removed)}
 
 
 def _receipt(outcome: Outcome, extra: dict[str, Any]) -> Response:
@@ -190,7 +191,7 @@ def _read_file(caller: Caller, body: bytes, query: dict[str, str]) -> tuple[Batc
             # Rows that cannot be stored come after the readings, which are in time order.
             batch = Batch(table.readings + len(table.problems))
             for chunk in table.chunks(max(table.readings, 1)):
-                count, start = len(chunk.times), sum(len(series.times) for series in batch.series)
+                count, start = len(chunk.times), sum(map(len, batch.blocks))
                 batch.add(
                     [asset] * count,
                     tuple(table.sensors),

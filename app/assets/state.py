@@ -62,6 +62,16 @@ class Broken:
 
 
 @dataclass
+class Chatter:
+    """Alarms of one kind and sensor, each of which came soon after the one before had cleared."""
+
+    alarms: list[int] = field(default_factory=list)
+    # Once the latest is over: its last reading, and until when another would be soon.
+    last: int = 0
+    until: int | None = None
+
+
+@dataclass
 class State:
     periods: list[Period] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
@@ -70,7 +80,7 @@ class State:
     joined: dict[str, int] = field(default_factory=dict)
     # The newest reading whose scan is complete. Later ones are waiting for more sensors.
     settled: int = EARLIEST - 1
-    # The end of the newest summary, and how many readings follow it.
+    # The end of the newest packed chunk, and how many readings follow it.
     summarised: int = EARLIEST - 1
     unsummarised: int = 0
     backfilled: int = EARLIEST - 1  # the newest reading that came as history
@@ -87,6 +97,7 @@ class State:
     anomaly: Tracker = field(default_factory=Tracker)
     limits: dict[str, LimitTracker] = field(default_factory=dict)  # by sensor
     broken: list[Broken] = field(default_factory=list)
+    chatter: dict[str, Chatter] = field(default_factory=dict)
     stopped: bool = False  # by `running_when`, at the newest reading
     # What the anomaly tracker has excused stays so until the retrain of this number has ended.
     excused_until: int = 0

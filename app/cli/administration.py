@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def _transaction(database: str | None) -> Iterator["Tx"]:
+def _transaction(database: str | None) -> Iterator[Tx]:
     from faultwatch.app.db.database import Database
     from faultwatch.app.db.schema import migrate
 

@@ -19,7 +19,7 @@ _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 @contextmanager
-def _opened(file: Path, timezone: str | None, **reading: Any) -> Iterator["Table"]:
+def _opened(file: Path, timezone: str | None, **reading: Any) -> Iterator[Table]:
     from faultwatch.app import limits
     from faultwatch.app.errors import InvalidError
     from faultwatch.app.inputs.files import FileOptions, read_file
@@ -93,7 +93,7 @@ def import_file(
             raise click.ClickException(f"{lost:,} rows were not stored.")
 
 
-def _summarise(report: "Report", table: "Table", asset: str, healthy: bool) -> None:
+def _summarise(report: Report, table: Table, asset: str, healthy: bool) -> None:
     from faultwatch.app.times import format_time
 
     counts = report.counts

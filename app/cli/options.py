@@ -53,7 +53,7 @@ reading_a_file = _together(
 )
 
 
-def settings(**given: Any) -> "Settings":
+def settings(**given: Any) -> Settings:
     """The environment's settings, under those of the command line."""
     from pydantic import ValidationError
 

@@ -4,10 +4,10 @@ import logging
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,8 @@ class Database:
         self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
         self._durable = durable
         self._failed = False
-        self._commits = count(1)
+        self.catch_up: Callable[[], None] = lambda: None  # folds the journal, where there is one
+        self._writes = 0
         self._writing = threading.Lock()
         self._writer: sa.Connection | None = None
         self.engine = self._sqlite_engine() if self.path else self._postgres_engine()
@@ -102,20 +103,41 @@ class Database:
         return self.url.render_as_string(hide_password=False)
 
     @contextmanager
-    def read(self) -> Iterator[Tx]:
-        """A consistent view that holds up no writer."""
+    def read(self, current: bool = True) -> Iterator[Tx]:
+        """A consistent view that holds up no writer. Unless it is `current`, it may lack the last
+        second's calm readings, which are still in the journal."""
+        if current:
+            self.catch_up()
         with self._transaction(self.engine.connect, "BEGIN", "REPEATABLE READ") as conn:
             yield Tx(conn, self.clock())
 
     @contextmanager
-    def write(self, actor: str = SYSTEM) -> Iterator[Tx]:
-        connect = self._sqlite_writer if self.path else self.engine.connect
-        with self._transaction(connect, "BEGIN IMMEDIATE") as conn:
-            yield Tx(conn, self.clock(), actor)
+    def write(
+        self,
+        actor: str = SYSTEM,
+        current: bool = True,
+        on_failure: Callable[[], None] = lambda: None,
+    ) -> Iterator[Tx]:
+        """On SQLite, `on_failure` is called before any other thread can write."""
+        if current:
+            self.catch_up()
+        with self._turn():
+            try:
+                connect = self._sqlite_writer if self.path else self.engine.connect
+                with self._transaction(connect, "BEGIN IMMEDIATE") as conn:
+                    yield Tx(conn, self.clock(), actor)
+            except BaseException:
+                on_failure()
+                raise
+
+    def version(self, tx: Tx) -> tuple[int, int] | None:
+        """The number of our own writes so far, and a number that changes when another process
+        writes. None on PostgreSQL, where there is no telling."""
+        return (self._writes, tx.column("PRAGMA data_version", ())[0]) if self.path else None
 
     def probe(self) -> None:
         """Raise UnavailableError unless a write commits. A full disk still answers reads."""
-        with self.write() as tx:
+        with self.write(current=False) as tx:
             tx.conn.execute(heartbeat.delete())
             # Enough to need new pages, after a failure: old ones can be rewritten on a full disk.
             tx.conn.execute(
@@ -129,22 +151,31 @@ class Database:
         self.engine.dispose()
 
     @contextmanager
-    def _sqlite_writer(self) -> Iterator[sa.Connection]:
-        """SQLite has one writer at a time, so one connection is kept for them, with its cache."""
-        # SQLite's own wait for its lock polls with long sleeps, so our threads queue here first.
+    def _turn(self) -> Iterator[None]:
+        """SQLite's own wait for its lock polls with long sleeps, so our threads queue here first."""
+        if not self.path:
+            yield
+            return
         if not self._writing.acquire(timeout=LOCK_SECONDS):
             raise UnavailableError("The database is busy. Nothing was stored: try again.")
         try:
+            yield
+        finally:
+            self._writes += 1
+            self._writing.release()
+
+    @contextmanager
+    def _sqlite_writer(self) -> Iterator[sa.Connection]:
+        """SQLite has one writer at a time, so one connection is kept for them, with its cache."""
+        try:
             conn = self._writer = self._writer or self.engine.connect()
             yield conn
-            if not next(self._commits) % CHECKPOINT_COMMITS:
+            if not (self._writes + 1) % CHECKPOINT_COMMITS:
                 with suppress(sqlite3.Error):  # the commit stands, whatever becomes of this
                     conn.connection.cursor().execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
         except BaseException:
             self._drop_writer()
             raise
-        finally:
-            self._writing.release()
 
     def _drop_writer(self) -> None:
         writer, self._writer = self._writer, None
@@ -235,7 +266,7 @@ def _url(location: str) -> sa.URL:
             if "://" in location
             else sa.URL.create("sqlite", database=location)
         )
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise InvalidError(f"The database URL cannot be read. {cure}") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")

@@ -1,98 +1,24 @@
-"""Readings as arrays, and their rows in the database.
+"""An asset's readings in the database: chunks that never overlap, found by their last time.
 
-A row holds a bitmap of the sensors that are present (bit j is slot j, lowest bit first) and
-their values as little-endian float64. So a new sensor changes no old row, and a reading of one
-sensor among hundreds stays small.
+All but the newest few hundred are packed, about `CHUNK` to a chunk, each with its summary. A new
+sensor changes no old chunk.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise, repeat
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from faultwatch.app.arrays import Floats
-from faultwatch.app.db import tables
+from faultwatch.app.db import encoding, summaries, tables
 from faultwatch.app.db.database import Tx
-from faultwatch.app.times import EARLIEST, LATEST, Times
+from faultwatch.app.db.encoding import Rows
+from faultwatch.app.db.summaries import CHUNK, TOUCHING
+from faultwatch.app.times import EARLIEST, LATEST
+
+__all__ = ["CHUNK", "Record", "Rows"]
 
 Record = tuple[Any, ...]
-
-_SELECT = (
-    "SELECT time, present, data, score, model FROM readings "
-    "WHERE asset_id = ? AND time BETWEEN ? AND ? ORDER BY time"
-)
-_UPSERT = (
-    "INSERT INTO readings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (asset_id, time) DO UPDATE SET "
-    "present = excluded.present, data = excluded.data, score = excluded.score, "
-    "model = excluded.model"
-)
 _NO_LIMIT = 2**62
-
-
-@dataclass(slots=True)
-class Rows:
-    """One asset's readings in time order. NaN is a missing value, or no score."""
-
-    times: Times
-    values: Floats  # (readings, slots)
-    scores: Floats
-    models: Floats
-
-    def __len__(self) -> int:
-        return len(self.times)
-
-    def __getitem__(self, which: Any) -> "Rows":
-        return Rows(self.times[which], self.values[which], self.scores[which], self.models[which])
-
-    @classmethod
-    def empty(cls, width: int) -> Self:
-        return cls(np.empty(0, np.int64), np.empty((0, width)), np.empty(0), np.empty(0))
-
-    @classmethod
-    def join(cls, parts: Sequence["Rows"]) -> Self:
-        return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in cls.__slots__))
-
-
-def encode(asset_ids: Iterable[int], rows: Rows) -> Iterator[Record]:
-    # SQLite's driver binds a bytearray at once, where for bytes it first looks for an adapter.
-    present = rows.values == rows.values
-    width = present.shape[1]
-    if np.count_nonzero(present) == present.size:
-        data = bytearray(rows.values.astype("<f8", copy=False).tobytes())
-        maps: Any = repeat(bytearray(((1 << width) - 1).to_bytes((width + 7) // 8, "little")))
-        bounds: Any = range(0, len(data) + 1, 8 * width)
-    else:
-        data = bytearray(rows.values[present].astype("<f8", copy=False).tobytes())
-        maps = map(bytearray, np.packbits(present, axis=1, bitorder="little"))
-        bounds = [0, *(8 * present.sum(axis=1).cumsum()).tolist()]
-    return zip(
-        asset_ids,
-        rows.times.tolist(),
-        maps,
-        [data[start:end] for start, end in pairwise(bounds)],
-        _nullable(rows.scores, float),
-        _nullable(rows.models, int),
-        strict=False,
-    )
-
-
-def _nullable(column: Floats, kind: type) -> list[Any]:
-    if np.count_nonzero(column != column):
-        return [kind(value) if value == value else None for value in column.tolist()]
-    return column.astype(kind, copy=False).tolist()
-
-
-def decode(records: Sequence[Any], width: int) -> Rows:
-    if not records:
-        return Rows.empty(width)
-    times, maps, data, scores, models = zip(*records, strict=True)
-    bitmaps = np.array(maps, dtype=f"S{(width + 7) // 8}").view(np.uint8).reshape(len(times), -1)
-    present = np.unpackbits(bitmaps, axis=1, count=width, bitorder="little").view(bool)
-    values = np.full(present.shape, np.nan)
-    values[present] = np.frombuffer(b"".join(data), "<f8")
-    return Rows(np.array(times, np.int64), values, np.array(scores, float), np.array(models, float))
 
 
 def read(
@@ -105,9 +31,33 @@ def read(
     newest: bool = False,
 ) -> Rows:
     """The oldest (or `newest`) `limit` readings from `start` to `end`, oldest first."""
-    sql = f"{_SELECT} {'DESC' if newest else ''} LIMIT ?"
-    records = tx.run(sql, (asset_id, start, end, limit)).fetchall()
-    return decode(records[::-1] if newest else records, width)
+    first, last = (
+        (start, end) if limit == _NO_LIMIT else enough(tx, asset_id, start, end, limit, newest)
+    )
+    sql = f"SELECT readings, data FROM chunks WHERE {TOUCHING} ORDER BY last_time"
+    found = (
+        tx.run(sql, summaries.touching(asset_id, first, last)).fetchall() if first <= last else []
+    )
+    rows = encoding.decode(found, width)
+    low, high = rows.times.searchsorted([start, end + 1]).tolist()
+    return rows[max(low, high - limit) : high] if newest else rows[low : min(high, low + limit)]
+
+
+def enough(
+    tx: Tx, asset_id: int, start: int, end: int, limit: int, newest: bool
+) -> tuple[int, int]:
+    """A part of this range, from one of its ends, that holds `limit` readings if the whole does."""
+    sql = f"SELECT first_time, last_time, readings FROM chunks WHERE {TOUCHING} ORDER BY last_time"
+    sql, size = f"{sql} {'DESC' * newest} LIMIT ?", 2 + limit // CHUNK
+    while True:
+        found, count = tx.run(sql, (*summaries.touching(asset_id, start, end), size)).fetchall(), 0
+        for first, last, readings in found:
+            count += readings if start <= first and last <= end else 0
+            if count >= limit:
+                return (first, end) if newest else (start, last)
+        if len(found) < size:
+            return start, end
+        size *= 8
 
 
 def pages(tx: Tx, asset_id: int, width: int, start: int, end: int, size: int) -> Iterator[Rows]:
@@ -119,20 +69,53 @@ def pages(tx: Tx, asset_id: int, width: int, start: int, end: int, size: int) ->
 
 
 def count(tx: Tx, asset_id: int, start: int, end: int, at_most: int = _NO_LIMIT) -> int:
-    inner = "SELECT 1 FROM readings WHERE asset_id = ? AND time BETWEEN ? AND ? LIMIT ?"
-    return tx.column(f"SELECT count(*) FROM ({inner}) AS r", (asset_id, start, end, at_most))[0]
+    if at_most < _NO_LIMIT:
+        end = enough(tx, asset_id, start, end, at_most, newest=False)[1]
+    inside = "first_time >= ? AND last_time <= ?"
+    sql = f"SELECT readings, CASE WHEN NOT ({inside}) THEN data END FROM chunks WHERE {TOUCHING}"
+    total = 0
+    for readings, edge in tx.run(sql, (start, end, *summaries.touching(asset_id, start, end))):
+        times = None if edge is None else encoding.times(readings, edge)
+        total += readings if times is None else int(((times >= start) & (times <= end)).sum())
+    return min(total, at_most)
 
 
-def append(tx: Tx, records: Sequence[Record]) -> None:
-    if records:
-        tx.append(tables.readings, records)
+def extent(tx: Tx, asset_id: int, start: int, end: int) -> tuple[int, int]:
+    """This range, widened to the ends of the chunks that it touches."""
+    sql = f"SELECT min(first_time), max(last_time) FROM chunks WHERE {TOUCHING}"
+    first, last = tx.run(sql, summaries.touching(asset_id, start, end)).fetchone()
+    return (start, end) if first is None else (min(first, start), max(last, end))
 
 
-def upsert(tx: Tx, asset_id: int, rows: Rows) -> None:
-    if len(rows):
-        tx.run(_UPSERT, list(encode(repeat(asset_id), rows)))
+def records(asset_id: int, rows: Rows, pack: bool) -> list[Record]:
+    """The table's rows for these readings: equal packed chunks, or one plain chunk."""
+    if not len(rows):
+        return []
+    if not pack:
+        span = rows.times.item(-1), rows.times.item(0)
+        return [(asset_id, *span, len(rows), None, None, encoding.plain(rows))]
+    edges = np.linspace(0, len(rows), max(len(rows) // CHUNK, 1) + 1).astype(int).tolist()
+    return [
+        (
+            asset_id,
+            part.times.item(-1),
+            part.times.item(0),
+            len(part),
+            *summaries.of(part),
+            encoding.packed(part),
+        )
+        for part in map(rows.__getitem__, map(slice, edges, edges[1:], strict=False))
+    ]
 
 
-def delete(tx: Tx, asset_id: int, start: int, end: int) -> int:
-    sql = "DELETE FROM readings WHERE asset_id = ? AND time BETWEEN ? AND ?"
-    return tx.run(sql, (asset_id, start, end)).rowcount
+def insert(tx: Tx, new: Sequence[Record]) -> None:
+    if new:
+        tx.append(tables.chunks, new)
+
+
+def remove(tx: Tx, asset_id: int, start: int, end: int) -> None:
+    """The chunks that end in this range, which must cut through none."""
+    tx.run(
+        "DELETE FROM chunks WHERE asset_id = ? AND last_time BETWEEN ? AND ?",
+        (asset_id, start, end),
+    )

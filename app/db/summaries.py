@@ -1,7 +1,7 @@
-"""One summary for each block of about 256 readings.
+"""The summary of each packed chunk.
 
-Summaries never overlap, and cover an asset's readings up to the newest block. They let charts,
-training and a slow sensor's last value cost the same however long the history is.
+Summaries let charts, training and a slow sensor's last value cost the same however long the
+history is.
 """
 
 from dataclasses import dataclass
@@ -11,14 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultwatch.app.arrays import Floats
-from faultwatch.app.db import rows, tables
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.rows import Rows
+from faultwatch.app.db.encoding import Rows
 from faultwatch.app.times import EARLIEST, Times
 
-BLOCK = 256
+# A packed chunk holds this many readings, or up to twice as many.
+CHUNK = 512
 _PLANES = 5
-_SELECT = "SELECT last_time, first_time, readings, score, data FROM summaries WHERE asset_id = ?"
+_SELECT = (
+    "SELECT last_time, first_time, readings, score, summary FROM chunks WHERE summary IS NOT NULL"
+)
+_NEXT = "SELECT min(last_time) FROM chunks WHERE asset_id = ? AND last_time >= ?"
+# The chunks that hold any time of a range, with a bound that the index can use.
+TOUCHING = f"asset_id = ? AND last_time BETWEEN ? AND coalesce(({_NEXT}), ?) AND first_time <= ?"
+
+
+def touching(asset_id: int, start: int, end: int) -> tuple[int, ...]:
+    """The parameters of `TOUCHING`."""
+    return asset_id, start, asset_id, end, end, end
 
 
 @dataclass(slots=True)
@@ -38,85 +48,67 @@ class Summaries:
     def __len__(self) -> int:
         return len(self.readings)
 
-    def __getitem__(self, which: Any) -> "Summaries":
+    def __getitem__(self, which: Any) -> Summaries:
         return Summaries(*(getattr(self, name)[which] for name in self.__slots__))
 
 
-def summarise(block: Rows, size: int = BLOCK) -> Summaries:
-    """Equal blocks of at least `size` readings, or one block if there are fewer."""
-    blocks = max(1, len(block) // size)
-    starts = np.arange(blocks) * len(block) // blocks
-    ends = np.append(starts[1:], len(block))
-    values = np.ascontiguousarray(block.values.T)  # a reduction is quick along the last axis
+def of(rows: Rows) -> tuple[float | None, bytes]:
+    """A chunk's highest score, and its summary."""
+    values = np.ascontiguousarray(rows.values.T)  # a reduction is quick along the last axis
     present = values == values
-    final = np.maximum.reduceat(present * np.arange(len(block)), starts, 1).T
-    samples = np.add.reduceat(present, starts, 1, dtype=float).T
-    return Summaries(
-        block.times[starts],
-        block.times[ends - 1],
-        ends - starts,
-        np.fmax.reduceat(block.scores, starts),
-        np.fmin.reduceat(values, starts, 1).T,
-        np.fmax.reduceat(values, starts, 1).T,
-        samples,
-        np.where(samples > 0, np.take_along_axis(block.values, final, 0), np.nan),
-        np.where(samples > 0, block.times[final], np.nan),
-    )
+    final = len(rows) - 1 - present[:, ::-1].argmax(axis=1)
+    samples = np.count_nonzero(present, axis=1)
+    extremes = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    last = values[np.arange(len(values)), final], np.where(samples > 0, rows.times[final], np.nan)
+    score = float(np.fmax.reduce(rows.scores))
+    return score if score == score else None, np.array(
+        [*extremes, samples, *last], "<f8"
+    ).T.tobytes()
 
 
-def store(tx: Tx, asset_id: int, block: Rows) -> None:
-    s = summarise(block)
-    planes = np.stack([s.lows, s.highs, s.samples, s.final_values, s.final_times], axis=2)
-    columns = (s.last_times, s.first_times, s.readings, s.scores)
-    tx.append(
-        tables.summaries,
-        [
-            (asset_id, last, first, count, score if score == score else None, data.tobytes())
-            for last, first, count, score, data in zip(
-                *(c.tolist() for c in columns), planes.astype("<f8"), strict=True
-            )
-        ],
-    )
+def ends(tx: Tx, asset_id: int, start: int, end: int) -> list[int]:
+    """The last times of the chunks that hold any time of this range."""
+    sql = f"SELECT last_time FROM chunks WHERE {TOUCHING} ORDER BY last_time"
+    return tx.column(sql, touching(asset_id, start, end))
 
 
 def read(
     tx: Tx, asset_id: int, width: int, start: int, end: int, at_most: int | None = None
 ) -> Summaries:
-    """The blocks that hold any time from `start` to `end`, or evenly spread pairs of them."""
-    within = "last_time BETWEEN ? AND ? AND first_time <= ?"
-    bounds: tuple[int, ...] = (asset_id, start, _block_end(tx, asset_id, end) or end, end)
-    if at_most is not None:
-        sql = f"SELECT last_time FROM summaries WHERE asset_id = ? AND {within} ORDER BY last_time"
-        keys = tx.column(sql, bounds)
-        if len(keys) > at_most:
-            pairs = np.linspace(0, len(keys) - 2, at_most // 2).astype(int).tolist()
-            bounds = (asset_id, *(keys[i + j] for i in pairs for j in (0, 1)))
-            within = f"last_time IN ({','.join('?' * (len(bounds) - 1))})"
+    """Of the packed chunks that hold any time from `start` to `end`, or of an even spread of them."""
+    within, bounds = TOUCHING, touching(asset_id, start, end)
+    if at_most is not None and len(keys := ends(tx, asset_id, start, end)) > at_most:
+        bounds = (asset_id, *(keys[i] for i in np.linspace(0, len(keys) - 1, at_most).astype(int)))
+        within = f"asset_id = ? AND last_time IN ({','.join('?' * at_most)})"
     return _decode(tx.run(f"{_SELECT} AND {within} ORDER BY last_time", bounds).fetchall(), width)
 
 
 def before(tx: Tx, asset_id: int, width: int, time: int, limit: int) -> Summaries:
-    """The last `limit` blocks that end before `time`."""
-    sql = f"{_SELECT} AND last_time < ? ORDER BY last_time DESC LIMIT ?"
+    """Of the last `limit` packed chunks that end before `time`."""
+    sql = f"{_SELECT} AND asset_id = ? AND last_time < ? ORDER BY last_time DESC LIMIT ?"
     return _decode(tx.run(sql, (asset_id, time, limit)).fetchall()[::-1], width)
 
 
-def rebuild(tx: Tx, asset_id: int, width: int, start: int, end: int) -> None:
-    """Make the summaries true again after readings from `start` to `end` changed."""
-    # Taking in the next block keeps single late readings from making blocks of their own.
-    end = _block_end(tx, asset_id, end) or end
-    sql = "SELECT max(last_time) FROM summaries WHERE asset_id = ? AND last_time < ?"
-    previous = tx.column(sql, (asset_id, start))[0]
-    start = EARLIEST if previous is None else previous + 1
-    sql = "DELETE FROM summaries WHERE asset_id = ? AND last_time BETWEEN ? AND ?"
-    tx.run(sql, (asset_id, start, end))
-    for page in rows.pages(tx, asset_id, width, start, end, 32 * BLOCK):
-        store(tx, asset_id, page)
+def totals(
+    tx: Tx, asset_id: int, width: int, start: int, end: int
+) -> tuple[int, NDArray[np.int64]]:
+    """The readings in those packed chunks, and each sensor's samples."""
+    blocks = read(tx, asset_id, width, start, end)
+    return int(blocks.readings.sum()), blocks.samples.sum(axis=0).astype(np.int64)
 
 
-def _block_end(tx: Tx, asset_id: int, time: int) -> int | None:
-    sql = "SELECT min(last_time) FROM summaries WHERE asset_id = ? AND last_time >= ?"
-    return tx.column(sql, (asset_id, time))[0]
+def newest(tx: Tx, asset_id: int) -> int:
+    """The time of the newest reading that is packed, or one before any."""
+    sql = "SELECT last_time FROM chunks WHERE asset_id = ? AND summary IS NOT NULL"
+    return next(
+        iter(tx.column(f"{sql} ORDER BY last_time DESC LIMIT 1", (asset_id,))), EARLIEST - 1
+    )
+
+
+def chunk_end(tx: Tx, asset_id: int, time: int) -> int:
+    """The end of the first chunk that reaches this time, or the time itself."""
+    found = tx.column(_NEXT, (asset_id, time))[0]
+    return time if found is None else found
 
 
 def _decode(records: Any, width: int) -> Summaries:

@@ -79,29 +79,27 @@ features = Table(
     Column("period", Double),
 )
 
-# No foreign key: it would be checked for every row, and ingest holds the asset's lock anyway.
-readings = Table(
-    "readings",
+# No foreign keys on these two: ingest holds the asset's lock anyway, and a deletion goes in steps.
+chunks = Table(
+    "chunks",
     metadata,
     Column("asset_id", Integer, primary_key=True),
-    Column("time", BigInteger, primary_key=True),
-    Column("present", LargeBinary, nullable=False),
-    Column("data", LargeBinary, nullable=False),
-    Column("score", Double),
-    Column("model", Integer),
-    sqlite_with_rowid=False,
-)
-
-summaries = Table(
-    "summaries",
-    metadata,
-    _asset_id(primary_key=True),
     Column("last_time", BigInteger, primary_key=True),
     Column("first_time", BigInteger, nullable=False),
     Column("readings", Integer, nullable=False),
+    # Null in the newest few, which are not packed yet.
     Column("score", Double),
+    Column("summary", LargeBinary),
     Column("data", LargeBinary, nullable=False),
-    sqlite_with_rowid=False,
+)
+
+# Scored readings of many assets that are committed, and not yet in their assets' chunks.
+journal = Table(
+    "journal",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("sensors", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
 )
 
 models = Table(
@@ -115,6 +113,8 @@ models = Table(
     Column("sigma_ratio", Double, nullable=False),
     Column("details", JSON, nullable=False),
     Column("data", LargeBinary, nullable=False),
+    # Stored by a release that promised never to remove it.
+    Column("permanent", Boolean),
 )
 
 labels = Table(
@@ -222,6 +222,8 @@ outbox = Table(
     Column("created", BigInteger, nullable=False),
     Column("due", BigInteger, nullable=False),
     Column("attempts", Integer, nullable=False, default=0),
+    # Queued by a release that promised never to drop it.
+    Column("permanent", Boolean),
     Index("ix_outbox_destination", "destination_id", "id"),
     sqlite_autoincrement=True,
 )

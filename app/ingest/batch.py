@@ -1,54 +1,56 @@
 """The one shape that every input takes on its way in, and the answer that it gets."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from faultwatch.app import limits
-from faultwatch.app.arrays import Floats
+from faultwatch.app.arrays import Flags, Floats
 from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.times import Times
 
 NO_TIME = -(2**62)  # the server stamps these readings
 REJECTED, ACCEPTED, DUPLICATE, REPLACED = range(4)
-_ALL = slice(None)
 
 
 @dataclass(slots=True)
-class Series:
-    """Readings of one asset that name the same sensors. `index` is their place in the batch."""
+class Block:
+    """Readings that name the same sensors. `index` is their place in the batch."""
 
-    asset: str
+    assets: list[str]
     sensors: tuple[str, ...]
     times: Times
     values: Floats
     index: Times
 
-    def __getitem__(self, which: Any) -> "Series":
-        parts = self.times[which], self.values[which], self.index[which]
-        return Series(self.asset, self.sensors, *parts)
+    def __len__(self) -> int:
+        return len(self.assets)
+
+    def rows(self, rows: list[int]) -> Block:
+        which = np.array(rows, np.intp)
+        arrays = self.times[which], self.values[which], self.index[which]
+        return Block([self.assets[row] for row in rows], self.sensors, *arrays)
+
+    def where(self, mask: Flags) -> Block:
+        return self.rows(np.flatnonzero(mask).tolist())
 
 
 @dataclass(slots=True)
 class Batch:
     size: int
-    series: list[Series] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     rejected: dict[int, str] = field(default_factory=dict)
     history: bool = False
 
     def __post_init__(self) -> None:
-        if self.size > limits.READINGS_A_REQUEST:
-            raise TooLargeError(
-                f"The limit is {limits.READINGS_A_REQUEST:,} readings a request, and this has "
-                f"{self.size:,}. Send them in parts."
-            )
+        check_size(self.size)
 
     def add(
         self,
-        assets: Sequence[str],
+        assets: list[str],
         sensors: tuple[str, ...],
         times: Times,
         values: Floats,
@@ -59,44 +61,48 @@ class Batch:
             check_sensors(sensors)
         except InvalidError as error:
             return self.reject(index, str(error))
-        infinite = np.isinf(values)
+        block, infinite = Block(assets, sensors, times, values, index), np.isinf(values)
         if np.count_nonzero(infinite):
             for row, column in np.argwhere(infinite):
                 self.rejected[int(index[row])] = (
                     f"The value of {sensors[column]!r} is infinite: send a number, or null."
                 )
-            keep = np.flatnonzero(~infinite.any(axis=1))
-            assets = [assets[row] for row in keep.tolist()]
-            times, values, index = times[keep], values[keep], index[keep]
-        for asset, rows in _group(assets):
-            if problem := limits.name_problem(asset):
-                self.reject(index[rows], f"The asset's name {problem}.")
-            elif rows is _ALL:
-                self.series.append(Series(asset, sensors, times, values, index))
-            else:
-                self.series.append(Series(asset, sensors, times[rows], values[rows], index[rows]))
+            block = block.where(~np.ravel(infinite.any(axis=1)))
+        self.blocks.append(self.without(block, _name_problem))
 
     def reject(self, index: Times, reason: str) -> None:
         self.rejected.update(dict.fromkeys(index.tolist(), reason))
 
-    def by_asset(self) -> dict[str, list[Series]]:
-        grouped: dict[str, list[Series]] = {}
-        for series in self.series:
-            grouped.setdefault(series.asset, []).append(series)
-        return grouped
+    def without(self, block: Block, objection: Callable[[str], str | None]) -> Block:
+        """The block, less the readings of any asset that meets an objection. Those are rejected."""
+        reasons = {name: reason for name in set(block.assets) if (reason := objection(name))}
+        if not reasons:
+            return block
+        for index, name in zip(block.index.tolist(), block.assets, strict=True):
+            if name in reasons:
+                self.rejected[index] = reasons[name]
+        return block.rows([row for row, name in enumerate(block.assets) if name not in reasons])
 
     @classmethod
-    def join(cls, batches: Sequence["Batch"]) -> Self:
+    def join(cls, batches: Sequence[Batch]) -> Self:
         """Several requests as one batch, so that they share a commit."""
         joined = cls(0, history=batches[0].history)
+        alike: dict[tuple[str, ...], list[tuple[Block, int]]] = {}
         for batch in batches:
-            offset = joined.size
-            joined.series += [
-                Series(s.asset, s.sensors, s.times, s.values, s.index + offset)
-                for s in batch.series
-            ]
-            joined.rejected.update({i + offset: why for i, why in batch.rejected.items()})
+            for block in batch.blocks:
+                alike.setdefault(block.sensors, []).append((block, joined.size))
+            joined.rejected.update({i + joined.size: why for i, why in batch.rejected.items()})
             joined.size += batch.size
+        for sensors, parts in alike.items():
+            blocks, offsets = zip(*parts, strict=True)
+            times, values, index = (
+                np.concatenate([getattr(block, name) for block in blocks])
+                for name in ("times", "values", "index")
+            )
+            index += np.repeat(offsets, [len(block) for block in blocks])
+            joined.blocks.append(
+                Block([a for block in blocks for a in block.assets], sensors, times, values, index)
+            )
         return joined
 
 
@@ -114,7 +120,7 @@ class Outcome:
         (scores := np.empty(batch.size)).fill(np.nan)
         return cls(np.zeros(batch.size, np.int8), scores, scores.copy(), dict(batch.rejected))
 
-    def part(self, start: int, end: int) -> "Outcome":
+    def part(self, start: int, end: int) -> Outcome:
         rejected = {i - start: why for i, why in self.rejected.items() if start <= i < end}
         part = slice(start, end)
         return Outcome(self.status[part], self.scores[part], self.models[part], rejected)
@@ -126,6 +132,14 @@ class Outcome:
             "duplicates": count(DUPLICATE),
             "replaced": count(REPLACED),
         }
+
+
+def check_size(readings: int) -> None:
+    if readings > limits.READINGS_A_REQUEST:
+        raise TooLargeError(
+            f"The limit is {limits.READINGS_A_REQUEST:,} readings a request, and this has at least "
+            f"{readings:,}. Send them in parts."
+        )
 
 
 @lru_cache(256)
@@ -140,11 +154,20 @@ def check_sensors(sensors: tuple[str, ...]) -> None:
             raise InvalidError(f"The sensor name {name!r:.60} {problem}.")
 
 
-def _group(assets: Sequence[str]) -> Iterable[tuple[str, Any]]:
-    """Each asset with its rows: a slice where that will do, since slices copy nothing."""
-    if assets and assets.count(assets[0]) == len(assets):
-        return [(assets[0], _ALL)]
-    rows: dict[str, list[int]] = {}
-    for row, asset in enumerate(assets):
-        rows.setdefault(asset, []).append(row)
-    return [(a, slice(r[0], r[0] + 1) if len(r) == 1 else np.array(r)) for a, r in rows.items()]
+def by_asset(blocks: Iterable[Block]) -> dict[str, list[Block]]:
+    found: dict[str, list[Block]] = {}
+    for block in filter(len, blocks):
+        if block.assets.count(block.assets[0]) == len(block):
+            found.setdefault(block.assets[0], []).append(block)
+            continue
+        rows: dict[str, list[int]] = {}
+        for row, name in enumerate(block.assets):
+            rows.setdefault(name, []).append(row)
+        for name, own in rows.items():
+            found.setdefault(name, []).append(block.rows(own))
+    return found
+
+
+def _name_problem(name: str) -> str | None:
+    problem = limits.name_problem(name)
+    return problem and f"The asset's name {problem}."

@@ -14,7 +14,7 @@ from faultwatch.app.scoring import scans
 from faultwatch.app.scoring.profiles import HOLD_INTERVALS
 from faultwatch.app.scoring.registry import Model
 from faultwatch.app.scoring.stream import Stream
-from faultwatch.app.times import LATEST, SECOND, Times
+from faultwatch.app.times import EARLIEST, LATEST, SECOND, Times
 from faultwatch.app.tracking.delays import LATENESS, OFF_READINGS
 from faultwatch.models.scorer import WINDOW
 
@@ -63,8 +63,10 @@ def rescore(
         anomalies.follow_late(judge, scored, news[cells], present[cells], after)
     for sensor in limited:
         if news[:, sensor.slot].any():
+            # What is later than a sensor's newest value is live, however far the others have gone on.
+            since = after if judge.quiet else int(min(after, max(heard[sensor.slot], EARLIEST)))
             limits.follow_late(
-                judge, sensor, rows, conditioned.running, news[:, sensor.slot], after
+                judge, sensor, rows, conditioned.running, news[:, sensor.slot], since
             )
     instruments.follow(
         judge, rows, conditioned, news & (rows.times[:, None] > np.fmax(heard, after))
@@ -117,6 +119,8 @@ def _expect(asset: Asset, slot: int, behind: int, time: int) -> None:
 
 def forget_lateness(asset: Asset) -> bool:
     """Returns whether any sensor has been on time for long enough to be expected so."""
+    if not asset.state.lateness:
+        return False
     state, oldest = asset.state, asset.span[1] - MEMORY
     before, state.lateness = (
         state.lateness,

@@ -1,140 +1,220 @@
-"""The one way in: store a batch, score it, update alarms and queue what follows, in one commit."""
+"""The one way in: score a batch, store it, update alarms and queue what follows, in one commit.
 
-from collections import OrderedDict
-from collections.abc import Callable
+Every reading goes through the same compiled loops. Most set nothing in motion, and those of all
+assets are scored in one pass. Only an asset at which something happens runs its `Monitor`.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
-import sqlalchemy as sa
 
 from faultwatch.app import limits
-from faultwatch.app.arrays import Floats
 from faultwatch.app.assets import records as assets
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db.database import Database, Tx
-from faultwatch.app.db.rows import Record
-from faultwatch.app.db.tables import assets as table
-from faultwatch.app.errors import TooLargeError
-from faultwatch.app.ingest import express
-from faultwatch.app.ingest.batch import NO_TIME, Batch, Outcome, Series
+from faultwatch.app.db.rows import Record, Rows
+from faultwatch.app.errors import TooLargeError, UnavailableError
+from faultwatch.app.ingest import journal
+from faultwatch.app.ingest.batch import ACCEPTED, NO_TIME, Batch, Block, Outcome, by_asset
 from faultwatch.app.ingest.monitor import Monitor
-from faultwatch.app.times import SECOND, Times, format_time
+from faultwatch.app.ingest.monitors import Monitors
+from faultwatch.app.times import EARLIEST, SECOND, format_time
+
+log = logging.getLogger(__name__)
+
+# With more readings of an asset than this, its monitor is quicker than the pass over the fleet,
+# which looks at them one at a time.
+LONG_RUN = 48
 
 
 class Ingest:
-    """Not for two threads at once: the service calls it from the writer's alone."""
+    """Takes one batch at a time. The service calls it from the writer's thread."""
 
     def __init__(self, db: Database, future_seconds: float = 600, cache_mb: float = 700) -> None:
         """Assets beyond `cache_mb` are read again when they next report."""
-        self._cache_bytes = cache_mb * 1e6
         self.db = db
         self.future = int(future_seconds * SECOND)
-        self.training_due = False
-        self._monitors: OrderedDict[str, Monitor] = OrderedDict()
+        self.on_training_due: Callable[[], None] = lambda: None
+        self._monitors = Monitors(cache_mb * 1e6)
+        self._journal = journal.Journal()
+        self._defers = self._due = False
+        self._version: object = None
+
+    def defer(self) -> None:
+        """Use the journal, where one process does the writing. Other transactions then fold it first."""
+        if self.db.path:
+            self._defers, self.db.catch_up = True, self.catch_up
 
     def __call__(self, batch: Batch, storing: Callable[[], None] = lambda: None) -> Outcome:
         """`storing` is called when all that is left is the database's work."""
         outcome = Outcome.of(batch)
-        grouped = self._timely(batch, outcome)
-        if len(grouped) > limits.ASSETS_A_REQUEST:
+        blocks = self._timely(batch, outcome)
+        groups = [set(block.assets) for block in blocks]
+        names: set[str] = set().union(*groups)
+        if len(names) > limits.ASSETS_A_REQUEST:
             raise TooLargeError(f"The limit is {limits.ASSETS_A_REQUEST:,} assets a request.")
-        if not grouped:
+        if not names:
             return outcome
-        try:
-            with self.db.write() as tx:
-                monitors = self._lock(tx, list(grouped))
-                live = [] if batch.history else monitors
-                records, done = express.take(tx, live, grouped, outcome)
-                for monitor in monitors:
-                    if monitor not in done:
-                        parts = grouped[monitor.asset.name]
-                        records += _take(tx, monitor, parts, outcome, batch.history)
-                assets.save(tx, *(monitor.asset for monitor in monitors))
-                storing()
-                stored.append(tx, records)
-        except BaseException:
-            for name in grouped:  # they have moved on, and the database has not
-                self._monitors.pop(name, None)
-            raise
-        self.training_due = any(monitor.asset.training for monitor in monitors)
+        with self._transaction(names) as tx:
+            self._monitors.lock(tx, names)
+            if not batch.history:
+                # An asset that names different sensors in one batch needs them put in order.
+                counts = (
+                    Counter(name for group in groups for name in group) if len(groups) > 1 else {}
+                )
+                mixed = {name for name, count in counts.items() if count > 1}
+                blocks = [
+                    block
+                    if len(block) > LONG_RUN * len(group)
+                    else self._take_calm(tx, block, mixed, outcome)
+                    for block, group in zip(blocks, groups, strict=True)
+                ]
+            rest = [(self._monitors[name], parts) for name, parts in by_asset(blocks).items()]
+            for monitor, parts in rest:
+                stored.insert(tx, _admit(tx, monitor, self._journal.of(monitor.asset.id)))
+                _take(tx, monitor, parts, outcome, batch.history)
+                self._monitors.enter(monitor, parts[-1].sensors)
+            self._save(tx, [monitor for monitor, _ in rest])
+            if not self._defers:
+                self._fold(tx)
+            storing()
         return outcome
 
-    def _timely(self, batch: Batch, outcome: Outcome) -> dict[str, list[Series]]:
-        """The batch by asset, without readings from the future."""
-        grouped = batch.by_asset()
-        now = self.db.clock()
-        latest = now + self.future
-        if all(max(series.times.tolist()) <= latest for series in batch.series):
-            return grouped
-        reason = (
-            f"The time is more than {self.future // SECOND} seconds ahead of the server's clock, "
-            f"{format_time(now)}: check the device's clock, its time zone and the unit."
+    def catch_up(self) -> None:
+        """Fold the journal into its assets. If that fails it stays, and reading goes on without it."""
+        try:
+            if not self._journal.is_empty:
+                with self._transaction(None) as tx:
+                    self._fold(tx)
+        except UnavailableError:
+            pass
+        except Exception:
+            log.exception("The journal could not be folded")
+
+    @contextmanager
+    def _transaction(self, names: set[str] | None) -> Iterator[Tx]:
+        """If it fails, these assets (or all) are forgotten, since the database has not moved on."""
+        folded = names is None
+
+        def forget() -> None:
+            self._monitors.drop(None if folded else names)
+            self._journal.known = False
+
+        with self.db.write(current=False, on_failure=forget) as tx:
+            version = self.db.version(tx)
+            if version is None or version != self._version or not self._journal.known:
+                self._monitors.doubt()
+                known = self._journal.known
+                if not tx.on_sqlite:
+                    self._journal.forget()
+                elif self._journal.reload(tx):
+                    if known:  # another process has taken readings that our copies have not seen
+                        self._monitors.drop()
+                    folded = True
+            if folded or self._journal.is_due(tx.now):
+                folded = True
+                self._fold(tx)
+            yield tx
+            self._monitors.trim()
+            self._version = version and (version[0] + 1, version[1])
+            due, self._due = self._due, False
+        if due:
+            self.on_training_due()
+
+    def _timely(self, batch: Batch, outcome: Outcome) -> list[Block]:
+        """The batch's blocks, without readings from the future."""
+        now, blocks = self.db.clock(), []
+        for block in batch.blocks:
+            if np.count_nonzero(early := block.times > now + self.future):
+                reason = (
+                    f"The time is more than {self.future // SECOND} seconds ahead of the server's "
+                    f"clock, {format_time(now)}: check the device's clock, its time zone and the unit."
+                )
+                outcome.rejected.update(dict.fromkeys(block.index[early].tolist(), reason))
+                block = block.where(~early)
+            blocks.append(block)
+        return blocks
+
+    def _take_calm(self, tx: Tx, block: Block, but: set[str], outcome: Outcome) -> Block:
+        """Returns the readings that are left."""
+        table = self._monitors.take_calm(block, tx.now, but)
+        if table is None:
+            return block
+        taken = table[:, journal.ASSET] > 0
+        count = np.count_nonzero(taken)
+        index, table = (
+            (block.index, table) if count == len(block) else (block.index[taken], table[taken])
         )
-        for series in batch.series:
-            outcome.rejected.update(
-                dict.fromkeys(series.index[series.times > latest].tolist(), reason)
+        if count:
+            outcome.status[index] = ACCEPTED
+            outcome.scores[index], outcome.models[index] = (
+                table[:, journal.SCORE],
+                table[:, journal.MODEL],
             )
-        timely = [series[series.times <= latest] for series in batch.series]
-        return Batch(0, [series for series in timely if len(series.times)]).by_asset()
+            self._journal.add(tx, (block.sensors, table), durable=self._defers)
+        return block.where(~taken)
 
-    def _lock(self, tx: Tx, names: list[str]) -> list[Monitor]:
-        """Lock these assets in id order, registering new ones, and bring our copies up to date."""
-        marks = ",".join("?" * len(names))
-        sql = f"SELECT name, id, revision FROM assets WHERE name IN ({marks}) ORDER BY id"
-        found = tx.run(sql if tx.on_sqlite else f"{sql} FOR NO KEY UPDATE", tuple(names)).fetchall()
-        stale = set(names)
-        for name, asset_id, revision in found:
-            known = self._monitors.get(name)
-            if known and known.asset.revision == revision and known.asset.id == asset_id:
-                self._monitors.move_to_end(name)
-                stale.remove(name)
-        if not stale:
-            return [self._monitors[name] for name in names]
+    def _fold(self, tx: Tx) -> None:
+        entries = self._journal.drain(tx)
+        monitors = self._monitors.by_id(tx, entries)
+        stored.insert(tx, [r for m in monitors for r in _admit(tx, m, entries[m.asset.id])])
+        self._save(tx, monitors)
 
-        if new := stale.difference(name for name, _, _ in found):
-            assets.create(tx, list(new))
-        for asset in assets.load_many(
-            tx, table.c.name.in_(sa.bindparam("names", stale)), lock=True
-        ):
-            known = self._monitors.pop(asset.name, None)
-            model = known.model if known and known.asset.id == asset.id else None
-            self._monitors[asset.name] = Monitor(tx, asset, model)
-        monitors = [self._monitors[name] for name in names]
-        excess = sum(monitor.size for monitor in self._monitors.values()) - self._cache_bytes
-        while excess > 0 and len(self._monitors) > 1:
-            excess -= self._monitors.popitem(last=False)[1].size
-        return monitors
+    def _save(self, tx: Tx, monitors: list[Monitor]) -> None:
+        assets.save(tx, *(monitor.asset for monitor in monitors))
+        self._due |= any(monitor.asset.training for monitor in monitors)
 
 
-def _take(
-    tx: Tx, monitor: Monitor, parts: list[Series], outcome: Outcome, history: bool
-) -> list[Record]:
-    asset = monitor.asset
-    if len(parts) == 1 and parts[0].sensors == monitor.names:
-        times, values, index = parts[0].times, parts[0].values, parts[0].index
-    elif parts := _registered(tx, monitor, parts, outcome):
-        times, values, index = _align(monitor, parts)
-    else:
+def _admit(tx: Tx, monitor: Monitor, entries: list[journal.Entry]) -> list[Record]:
+    """Give an asset those of its readings in the journal that it does not have yet."""
+    newest = EARLIEST - 1 if monitor.asset.last_time is None else monitor.asset.last_time
+    entries = [(names, table[table[:, journal.TIME] > newest]) for names, table in entries]
+    if not (entries := [entry for entry in entries if len(entry[1])]):
         return []
-
-    previous = asset.last_time
-    if len(times) > 1 or times[0] == NO_TIME:
-        unstamped = times == NO_TIME
-        if count := np.count_nonzero(unstamped):
-            times = times.copy()
-            times[unstamped] = monitor.stamp(tx, NO_TIME) + np.arange(count)
-        if (times[1:] < times[:-1]).any():
-            order = np.argsort(times, kind="stable")
-            times, values, index = times[order], values[order], index[order]
-
-    records = monitor.take(tx, times, values, index, outcome, quiet=history)
-    if history:
-        asset.state.backfilled = max(asset.state.backfilled, int(times[-1]))
-    elif records:
-        monitor.note_arrival(tx, previous, records[0][1])
-    return records
+    values = monitor.by_slot([(names, table[:, journal.VALUES :]) for names, table in entries])
+    heads = np.concatenate([table[:, : journal.VALUES] for _, table in entries])
+    rows = Rows(
+        heads[:, journal.TIME].astype(np.int64),
+        values,
+        heads[:, journal.SCORE],
+        heads[:, journal.MODEL],
+    )
+    rows = rows[np.argsort(rows.times)] if len(entries) > 1 else rows
+    return monitor.admit(tx, rows, int(heads[:, journal.ARRIVAL].max()))
 
 
-def _registered(tx: Tx, monitor: Monitor, parts: list[Series], outcome: Outcome) -> list[Series]:
+def _take(tx: Tx, monitor: Monitor, parts: list[Block], outcome: Outcome, history: bool) -> None:
+    asset = monitor.asset
+    if not (parts := _registered(tx, monitor, parts, outcome)):
+        return
+    if sum(map(len, parts)) * asset.width > limits.CELLS_A_REQUEST:
+        raise TooLargeError(
+            f"{asset.name!r} has {asset.width} sensors, so its limit is "
+            f"{limits.CELLS_A_REQUEST // asset.width:,} readings a request."
+        )
+    times, index = parts[0].times, parts[0].index
+    values = monitor.by_slot([(part.sensors, part.values) for part in parts])
+    if len(parts) > 1:
+        order = np.argsort(index := np.concatenate([part.index for part in parts]))
+        times, values, index = (
+            np.concatenate([part.times for part in parts])[order],
+            values[order],
+            index[order],
+        )
+
+    if count := np.count_nonzero(unstamped := times == NO_TIME):
+        times = times.copy()
+        times[unstamped] = max(tx.now, (asset.last_time or 0) + 1) + np.arange(count)
+    if np.count_nonzero(times[1:] < times[:-1]):
+        order = np.argsort(times, kind="stable")
+        times, values, index = times[order], values[order], index[order]
+    monitor.take(tx, times, values, index, outcome, quiet=history)
+
+
+def _registered(tx: Tx, monitor: Monitor, parts: list[Block], outcome: Outcome) -> list[Block]:
     """The parts whose sensors the asset has, or has room for."""
     fitting = []
     for part in parts:
@@ -145,24 +225,3 @@ def _registered(tx: Tx, monitor: Monitor, parts: list[Series], outcome: Outcome)
         except TooLargeError as error:
             outcome.rejected.update(dict.fromkeys(part.index.tolist(), str(error)))
     return fitting
-
-
-def _align(monitor: Monitor, parts: list[Series]) -> tuple[Times, Floats, Times]:
-    """One matrix with a column for each of the asset's sensors, in the order of the request."""
-    times = np.concatenate([part.times for part in parts])
-    index = np.concatenate([part.index for part in parts])
-    if len(times) * monitor.asset.width > limits.CELLS_A_REQUEST:
-        raise TooLargeError(
-            f"{monitor.asset.name!r} has {monitor.asset.width} sensors, so its limit is "
-            f"{limits.CELLS_A_REQUEST // monitor.asset.width:,} readings a request."
-        )
-    if all(part.sensors == monitor.names for part in parts):
-        values = np.concatenate([part.values for part in parts])
-    else:
-        values, row = np.full((len(times), monitor.asset.width), np.nan), 0
-        for part in parts:
-            columns = [monitor.slots[name] for name in part.sensors]
-            values[row : row + len(part.times), columns] = part.values
-            row += len(part.times)
-    order = np.argsort(index)
-    return times[order], values[order], index[order]

@@ -1,5 +1,7 @@
 """What happens because time passes: silence, merges that time out, and shelves that expire."""
 
+import logging
+
 import sqlalchemy as sa
 
 from faultwatch.app.alarms import instruments
@@ -12,6 +14,8 @@ from faultwatch.app.db.tables import labels
 from faultwatch.app.errors import UnavailableError
 from faultwatch.app.ingest.monitor import Monitor
 
+log = logging.getLogger(__name__)
+
 _AT_A_TIME = 50
 
 
@@ -20,8 +24,10 @@ class Timers:
         self._db = db
         # While we were down, assets could not reach us: that silence is not theirs.
         self._listening_since = db.clock()
+        self._failed: list[int] = []  # assets that are left until the next step
 
     def step(self) -> None:
+        self._failed = []
         try:
             self._unshelve()
             while self._visit():
@@ -41,27 +47,42 @@ class Timers:
 
     def _visit(self) -> bool:
         with self._db.read() as tx:
-            due = self._silent(tx) | (table.c.pending_until <= tx.now)
-            ids = tx.conn.scalars(sa.select(table.c.id).where(due).limit(_AT_A_TIME)).all()
-        if not ids:
-            return False
-        with self._db.write() as tx:
-            locked = assets.load_many(tx, table.c.id.in_(ids), lock=True)
-            silent = tx.conn.scalars(
-                sa.select(table.c.id).where(table.c.id.in_(ids), self._silent(tx))
-            ).all()
-            for asset in locked:
-                if asset.pending_until is not None and asset.pending_until <= tx.now:
-                    Monitor(tx, asset).settle(tx)
-                if asset.id in silent:
-                    slots = [
-                        s.slot for s in asset.sensors if s.in_use and asset.state.samples[s.slot]
-                    ]
-                    instruments.lapse(asset, tx.now)
-                    instruments.declare(tx, asset, "silent", slots, asset.last_time or tx.now)
-                    asset.patience = None
-            assets.save(tx, *locked)
+            due = (self._silent(tx) | (table.c.pending_until <= tx.now)) & table.c.id.not_in(
+                self._failed
+            )
+            ids = list(tx.conn.scalars(sa.select(table.c.id).where(due).limit(_AT_A_TIME)))
+        self._attend(ids)
         return len(ids) == _AT_A_TIME
+
+    def _attend(self, ids: list[int]) -> None:
+        """They share a commit, but one asset's trouble is not the others'."""
+        try:
+            if ids:
+                with self._db.write() as tx:
+                    self._act(tx, ids)
+        except UnavailableError:
+            raise
+        except Exception:
+            if len(ids) == 1:
+                log.exception("An asset's timers failed", extra={"asset_id": ids[0]})
+                self._failed += ids
+            for asset_id in ids if len(ids) > 1 else []:
+                self._attend([asset_id])
+
+    def _act(self, tx: Tx, ids: list[int]) -> None:
+        locked = assets.load_many(tx, table.c.id.in_(ids), lock=True)
+        silent = tx.conn.scalars(
+            sa.select(table.c.id).where(table.c.id.in_(ids), self._silent(tx))
+        ).all()
+        for asset in locked:
+            if asset.pending_until is not None and asset.pending_until <= tx.now:
+                Monitor(tx, asset).settle(tx)
+            if asset.id in silent:
+                slots = [s.slot for s in asset.sensors if s.in_use and asset.state.samples[s.slot]]
+                instruments.lapse(asset, tx.now)
+                instruments.declare(tx, asset, "silent", slots, asset.last_time or tx.now)
+                asset.patience = None
+        assets.save(tx, *locked)
 
     def _silent(self, tx: Tx) -> sa.ColumnElement[bool]:
         maintenance = sa.exists().where(

@@ -34,9 +34,8 @@ class _Job:
 
 
 class Writer:
-    def __init__(self, ingest: Ingest, on_training_due: Callable[[], None]) -> None:
+    def __init__(self, ingest: Ingest) -> None:
         self._ingest = ingest
-        self._on_training_due = on_training_due
         self._jobs: deque[_Job] = deque()
         self._queued = 0
         self._stopping = self._scoring = False
@@ -113,8 +112,6 @@ class Writer:
                 else:
                     job.done(result)
             _answer_soon(waiting)
-            if self._ingest.training_due:
-                self._on_training_due()
 
     def _next_group(self) -> list[_Job]:
         with self._changed:

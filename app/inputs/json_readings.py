@@ -1,39 +1,77 @@
 """Readings as JSON, from HTTP or MQTT."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
-from functools import cache, lru_cache, partial
+from functools import cache
 from itertools import chain
 from typing import Any
 
-import msgspec
 import numpy as np
-from msgspec.structs import astuple
 from pydantic_core import from_json
 
 from faultwatch.app import limits
-from faultwatch.app.errors import InvalidError
-from faultwatch.app.ingest.batch import NO_TIME, Batch, check_sensors
+from faultwatch.app.errors import InvalidError, TooLargeError
+from faultwatch.app.ingest.batch import NO_TIME, Batch, check_size
 from faultwatch.app.times import EARLIEST, EPOCH, SECOND, Times, from_unix, parse_time
 
 Timezones = Callable[[str], str]
-UNIFORM_BYTES = 8000
+# Also the limit for one reading, which the most sensors with the longest names do not reach.
+PART_BYTES = 2**20
+_BOM = b"\xef\xbb\xbf"
+_MARKS = np.isin(np.arange(256), list(b'"{}[],'))
+_NESTING = np.isin(np.arange(256), list(b"{[")).astype(int) - np.isin(np.arange(256), list(b"}]"))
 _KEYS = {"asset", "time", "values"}
 _SHAPE = 'A reading looks like {"asset": "pump-1", "time": "2026-05-01T10:00:00Z", "values": {"pressure": 3.1}}.'
 
 
 def parse(body: bytes, timezones: Timezones, asset: str | None = None) -> Batch:
-    """A request's body. A long list whose readings are all alike skips the dictionaries."""
-    if len(body) > UNIFORM_BYTES:
-        with suppress(InvalidError, TypeError, ValueError, LookupError, OverflowError):
-            return _uniform(body)
-    return to_batch(load(body), timezones, asset)
+    """A request's body. A long list is read a part at a time, so that memory stays flat."""
+    body = body.removeprefix(_BOM)
+    if len(body) <= PART_BYTES:
+        return to_batch(load(body), timezones, asset)
+    parts = _parts(body)
+    batches = [to_batch(load(b"[%b]" % body[start:end]), timezones, asset) for start, end in parts]
+    return Batch.join(batches)
+
+
+def _parts(body: bytes) -> list[tuple[int, int]]:
+    """Where to cut a long list between its items. Raises as soon as they prove too many or too large."""
+    # With escapes blanked, every other quote opens a string.
+    text = np.frombuffer(body.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
+    start, end = len(body) - len(body.lstrip()), len(body.rstrip()) - 1
+    if body[start : start + 1] != b"[":
+        raise (
+            _too_long()
+            if body[start : start + 1] == b"{"
+            else InvalidError(f"The body is not a list. {_SHAPE}", "body")
+        )
+    if body[end:][:1] != b"]":
+        raise InvalidError(f"The body is not JSON: its list does not end. {_SHAPE}", "body")
+    parts, count, start = [], 1, start + 1
+    while True:
+        window = text[start : min(start + PART_BYTES, end)]
+        marks = np.flatnonzero(_MARKS[window])
+        kinds = window[marks]
+        outside = np.cumsum(kinds == ord('"')) % 2 == 0
+        depth = np.cumsum(_NESTING[kinds] * outside)
+        commas = marks[(kinds == ord(",")) & outside & (depth == 0)]
+        count += len(commas)
+        check_size(count)
+        if start + len(window) >= end:
+            return [*parts, (start, end)]
+        if not len(commas):
+            raise _too_long()
+        parts.append((start, start + int(commas[-1])))
+        start += int(commas[-1]) + 1
+
+
+def _too_long() -> TooLargeError:
+    return TooLargeError(f"The limit for one reading is {PART_BYTES // 2**20} MiB.", "body")
 
 
 def load(body: bytes) -> Any:
     try:
-        return from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=True)
+        return from_json(body.removeprefix(_BOM), allow_inf_nan=True)
     except ValueError as error:
         raise InvalidError(f"The body is not JSON: {error}. {_SHAPE}", "body") from None
 
@@ -50,7 +88,7 @@ def to_batch(document: Any, timezones: Timezones, asset: str | None = None) -> B
             shapes.setdefault(tuple(item["values"].keys()), []).append(index)
         except InvalidError as error:
             batch.rejected[index] = str(error)
-        except (TypeError, KeyError, AttributeError):
+        except TypeError, KeyError, AttributeError:
             batch.rejected[index] = f"`asset` or `values` is missing or of the wrong type. {_SHAPE}"
 
     for sensors, indices in shapes.items():
@@ -60,7 +98,7 @@ def to_batch(document: Any, timezones: Timezones, asset: str | None = None) -> B
                 _quick_times([item["time"] for item in group]),
                 _values(group, len(sensors)),
             )
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             indices, times = _one_by_one(batch, items, indices, timezones)
             group = [items[i] for i in indices]
             values = _values(group, len(sensors))
@@ -68,30 +106,6 @@ def to_batch(document: Any, timezones: Timezones, asset: str | None = None) -> B
             [item["asset"] for item in group], sensors, times, values, np.array(indices, np.int64)
         )
     return batch
-
-
-def _uniform(body: bytes) -> Batch:
-    """Raises unless every reading is well formed, and has the sensors of the first."""
-    sensors = tuple(from_json(body[: body.index(b"}") + 1], allow_partial=True)[0]["values"])
-    items = _decoder(sensors).decode(body)
-    batch, count = Batch(len(items)), len(items)
-    cells = chain.from_iterable([astuple(item.values) for item in items])
-    values = np.fromiter(cells, np.float64, count * len(sensors)).reshape(count, len(sensors))
-    times = _quick_times([item.time for item in items])
-    batch.add([item.asset for item in items], sensors, times, values, np.arange(count))
-    return batch
-
-
-@lru_cache(256)
-def _decoder(sensors: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    check_sensors(sensors)
-    struct: Any = partial(msgspec.defstruct, forbid_unknown_fields=True, gc=False)
-    names = {f"s{slot}": name for slot, name in enumerate(sensors)}
-    values = struct("Values", [(field, float | bool | None) for field in names], rename=names)
-    reading = struct(
-        "Reading", [("asset", str), ("values", values), ("time", str | int | float | None, None)]
-    )
-    return msgspec.json.Decoder(list[reading])  # type: ignore[valid-type]
 
 
 def _complete(item: dict[str, Any], asset: str | None) -> None:
@@ -151,7 +165,7 @@ def _check_value(name: str, value: Any) -> None:
     try:
         if value is not None:
             float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InvalidError(
             f"The value of {name!r:.60}, {value!r:.60}, is not a number: send a number, true, false or null."
         ) from None

@@ -93,7 +93,7 @@ class Subscriber:
                 url.hostname or "",
                 url.port or {"mqtt": 1883, "mqtts": 8883}[url.scheme],
             )
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             self._address = "", 0
         if not self._address[0] or url.scheme not in ("mqtt", "mqtts"):
             raise InvalidError(

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from faultwatch.app import metrics
 from faultwatch.app.alarms import records as alarms
+from faultwatch.app.alarms.outbox import trim
 from faultwatch.app.db.database import Database, Tx
 from faultwatch.app.db.tables import alarms as alarm_table
 from faultwatch.app.db.tables import destinations, outbox
@@ -51,7 +52,7 @@ class Courier:
                 self._serving[destination_id] = self._pool.submit(self.serve, destination_id)
 
     def due(self) -> list[int]:
-        with self._db.read() as tx:
+        with self._db.read(current=False) as tx:
             mail = sa.exists().where(
                 outbox.c.destination_id == destinations.c.id, outbox.c.due <= tx.now
             )
@@ -65,7 +66,7 @@ class Courier:
         """Send this destination's next message, and the next, until none is due or one fails."""
         this = destinations.update().where(destinations.c.id == destination_id)
         while not self._stopping:
-            with self._db.write() as tx:
+            with self._db.write(current=False) as tx:
                 claim = this.where(destinations.c.lease_until <= tx.now).values(
                     lease_until=tx.now + LEASE
                 )
@@ -78,7 +79,7 @@ class Courier:
                     tx.conn.execute(this.values(lease_until=tx.now + SECOND // 4))
                     return
             error = _attempt(destination, message, tx.now)
-            with self._db.write() as tx:
+            with self._db.write(current=False) as tx:
                 tx.conn.execute(
                     this.values(
                         lease_until=tx.now + SECOND * bool(error), error=error and str(error)
@@ -162,3 +163,9 @@ def _settle(tx: Tx, destination: Any, row: Any, error: channels.DeliveryError | 
     else:
         wait = min(2 ** min(row.attempts - 1, 20) * SECOND, LONGEST_BACK_OFF)
         tx.conn.execute(outbox.update().where(outbox.c.id == row.id).values(due=tx.now + wait))
+        if dropped := trim(tx, destination.id):
+            metrics.DELIVERIES.labels(destination.kind, "dropped").inc(dropped)
+            log.warning(
+                "Dropped old notifications",
+                extra={"destination": destination.name, "count": dropped},
+            )

@@ -31,7 +31,7 @@ def check(new: NewDestination) -> None:
     try:
         url = httpx.URL(new.url)
         sound = url.scheme in ("http", "https") and url.host
-    except (httpx.InvalidURL, UnicodeError):
+    except httpx.InvalidURL, UnicodeError:
         sound = False
     if not sound:
         raise InvalidError("`url` must be an http:// or https:// address.", "url")

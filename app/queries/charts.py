@@ -14,7 +14,7 @@ from faultwatch.app.db.rows import Rows
 from faultwatch.app.times import Times
 
 # The most raw readings that one chart decodes to sharpen its summaries: by rows, and by cells.
-RAW_ROWS = 50_000
+RAW_ROWS = 150_000
 RAW_CELLS = 4_000_000
 # Summaries are read this many cells at a time, and only the wanted sensors are kept.
 PAGE_CELLS = 100_000
@@ -32,23 +32,23 @@ class Pieces:
     lows: Floats  # (pieces, series), NaN where a series has no value
     highs: Floats
 
-    def __getitem__(self, which: Any) -> "Pieces":
+    def __getitem__(self, which: Any) -> Pieces:
         return Pieces(*(getattr(self, name)[which] for name in self.__slots__))
 
     @classmethod
-    def of_rows(cls, rows: Rows, slots: list[int]) -> "Pieces":
+    def of_rows(cls, rows: Rows, slots: list[int]) -> Pieces:
         values = np.column_stack([rows.scores, rows.values[:, slots]])
         return cls(rows.times, rows.times, values, values)
 
     @classmethod
-    def of_blocks(cls, blocks: summaries.Summaries, slots: list[int]) -> "Pieces":
+    def of_blocks(cls, blocks: summaries.Summaries, slots: list[int]) -> Pieces:
         lows, highs = (
             np.column_stack([blocks.scores, side[:, slots]]) for side in (blocks.lows, blocks.highs)
         )
         return cls(blocks.first_times, blocks.last_times, lows, highs)
 
     @classmethod
-    def join(cls, parts: list["Pieces"]) -> "Pieces":
+    def join(cls, parts: list[Pieces]) -> Pieces:
         whole = cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in cls.__slots__))
         return whole[np.argsort(whole.first, kind="stable")]
 
@@ -115,8 +115,7 @@ def _gather(tx: Tx, asset: Asset, slots: list[int], start: int, end: int, step: 
 
 
 def _blocks(tx: Tx, asset: Asset, slots: list[int], start: int, end: int) -> Pieces:
-    sql = "SELECT last_time FROM summaries WHERE asset_id = ? AND last_time >= ? AND last_time < ?"
-    keys = tx.column(f"{sql} ORDER BY last_time", (asset.id, start, end))
+    keys = summaries.ends(tx, asset.id, start, end)[:-1]
     size = max(PAGE_CELLS // max(asset.width, 1), 1)
     parts = [Pieces.of_rows(Rows.empty(asset.width), slots)]
     for last in [*keys[size::size], end] if start <= end else []:
@@ -130,7 +129,7 @@ def _worth_opening(blocks: Pieces, step: int, rows: int) -> Flags:
     """Blocks that are wider than a bucket. If they are too many, those likeliest to hide a gap."""
     lengths = blocks.last - blocks.first
     wide = lengths > step
-    affordable = rows // summaries.BLOCK
+    affordable = rows // summaries.CHUNK
     if wide.sum() > affordable:
         wide &= lengths > np.median(lengths) + step
         wide[np.argsort(-lengths)[affordable:]] = False

@@ -1,5 +1,6 @@
 """The readings around an alarm, beside what the model that raised it expected of them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,12 +81,15 @@ def _readings(tx: Tx, asset: Asset, alarm: Any, latest: bool) -> tuple[Rows, boo
 def _explain(tx: Tx, asset: Asset, version: int | None, rows: Rows) -> tuple[Floats, Floats]:
     """Expected values and their spreads, by slot. `rows` get this version's scores."""
     expected, spread = np.full((2, *rows.values.shape), np.nan)
-    model = registry.load(tx, asset, version)
+    model = registry.load(tx, asset, version) if registry.exists(tx, asset, version) else None
     if model is None or not len(rows):
         return expected, spread
-    rules = SensorRules(asset, model.profile)
-    rules.in_use[model.slots] = True  # a sensor retired since then still explains this alarm
-    rules.monitored[model.slots] = True
+    # A sensor that has been retired since then still explains this alarm.
+    then = [
+        replace(s, retired=False, role="monitored") if s.slot in model.slots else s
+        for s in asset.sensors
+    ]
+    rules = SensorRules(replace(asset, sensors=then), model.profile)
     found = rules.scans(rows)
     scored = Stream.open(tx, asset, rules, model, int(rows.times[0])).score(found.rows)[1]
     found.share_scores()

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets import schedule
-from faultwatch.app.db import tables
+from faultwatch.app.assets.records import Asset
+from faultwatch.app.db import rows, tables
 from faultwatch.app.db.database import Tx
 from faultwatch.app.queries import coverage
 
@@ -104,7 +105,7 @@ def asset_list(tx: Tx, search: str, page: int) -> Slice:
             "unwatched": coverage.nothing_watched(loaded[key], key in ignored),
             "calling": calling,
             "active": active,
-            "scores": _recent_scores(tx, key),
+            "scores": _recent_scores(tx, loaded[key]),
         }
         for key in ids
         for calling, active in [standing.get(key, (0, 0))]
@@ -128,10 +129,9 @@ def fault_names(tx: Tx) -> list[str]:
     return list(tx.conn.scalars(query.limit(50)))
 
 
-def _recent_scores(tx: Tx, asset_id: int) -> list[float]:
-    sql = "SELECT score FROM readings WHERE asset_id = ? ORDER BY time DESC LIMIT ?"
-    scores = tx.column(sql, (asset_id, RECENT_SCORES))
-    return [score for score in reversed(scores) if score is not None]
+def _recent_scores(tx: Tx, asset: Asset) -> list[float]:
+    scores = rows.read(tx, asset.id, asset.width, limit=RECENT_SCORES, newest=True).scores
+    return scores[scores == scores].tolist()
 
 
 def _shelved(tx: Tx) -> sa.ColumnElement[bool]:

@@ -57,13 +57,10 @@ class Profile:
         return moving > resting, (resting > 0) & (moving == 0)
 
 
-def is_error_code(values: Floats) -> Flags:
-    sizes = np.abs(values)
-    return np.isin(sizes, ERROR_CODES) | (sizes >= 1e30)
-
-
 def measure(stretches: Sequence[Rows], blocks: Summaries, in_use: Flags) -> Profile:
     """`stretches` are unbroken runs of healthy scans; `blocks` cover the whole baseline."""
+    from faultwatch.app.scoring import loops  # slow to import, and it needs this module
+
     steps = np.concatenate([np.diff(rows.times) for rows in stretches])
     every = Rows.join(stretches)
     stretch = np.repeat(np.arange(len(stretches)), [len(rows) for rows in stretches])
@@ -73,7 +70,8 @@ def measure(stretches: Sequence[Rows], blocks: Summaries, in_use: Flags) -> Prof
         values = np.clip(every.values[present, slot], -1e300, 1e300)
         gaps = np.diff(every.times[present])[np.diff(stretch[present]) == 0]
         profile.max_age[slot] = _max_age(gaps, blocks.final_times[:, slot])
-        if not (codes := is_error_code(values)).all():
+        loops.error_codes(values, codes := np.empty(len(values), bool))
+        if not codes.all():
             values = values[~codes]
         if len(values) < RUN_SAMPLES:
             continue

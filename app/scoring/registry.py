@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import sqlalchemy as sa
@@ -11,16 +12,18 @@ from faultwatch.app.assets import records as assets
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.paging import Paging
-from faultwatch.app.db.tables import labels, models
+from faultwatch.app.db.tables import alarms, labels, models
 from faultwatch.app.errors import NotFoundError
 from faultwatch.app.scoring.profiles import Profile
 from faultwatch.app.spans import Span
 from faultwatch.models.scorer import Scorer
 
+# An asset keeps its newest versions: as many as fit in these bytes, within these numbers.
+KEPT_BYTES, FEWEST_KEPT, MOST_KEPT = 50_000_000, 10, 60
 _ABOUT = [column for column in models.c if column.name != "data"]
 
 
-@dataclass(slots=True)
+@dataclass
 class Model:
     version: int
     scorer: Scorer
@@ -32,11 +35,28 @@ class Model:
     states: dict[Span, Floats] = field(default_factory=dict)
 
 
+# Models that something still holds, so that nothing else need read them again.
+_LOADED: WeakValueDictionary[tuple[Any, ...], Model] = WeakValueDictionary()
+
+
 def load(tx: Tx, asset: Asset, version: int | None) -> Model | None:
     if version is None:
         return None
-    query = sa.select(models.c.details, models.c.data).where(is_version(asset, version))
-    return build(asset, version, *tx.conn.execute(query).one())
+    created = tx.column(
+        "SELECT created FROM models WHERE asset_id = ? AND version = ?", (asset.id, version)
+    )
+    key = tx.conn.engine, asset.id, version, *created
+    if (model := _LOADED.get(key)) is None:
+        query = sa.select(models.c.details, models.c.data).where(is_version(asset, version))
+        model = _LOADED[key] = build(asset, version, *tx.conn.execute(query).one())
+    return model
+
+
+def exists(tx: Tx, asset: Asset, version: int | None) -> bool:
+    """An old version may have been removed."""
+    return version is not None and bool(
+        tx.conn.scalar(sa.select(sa.exists().where(is_version(asset, version))))
+    )
 
 
 def build(asset: Asset, version: int, details: dict[str, Any], data: bytes) -> Model:
@@ -59,7 +79,23 @@ def store(
     tx.conn.execute(models.insert(), row)
     unused = labels.c.id.in_(details["recipe"]["labels"]) & labels.c.model.is_(None)
     tx.conn.execute(labels.update().where(unused).values(model=version))
+    _prune(tx, asset)
     return version
+
+
+def _prune(tx: Tx, asset: Asset) -> None:
+    """Remove the oldest versions, except the one in use, those that raised an active alarm, and
+    those from a release that promised to keep them."""
+    own = (models.c.asset_id == asset.id) & models.c.permanent.is_(None)
+    query = sa.select(models.c.version, sa.func.length(models.c.data)).where(own)
+    found = tx.conn.execute(query.order_by(models.c.version.desc())).all()
+    fitting = int((np.cumsum([size for _, size in found]) <= KEPT_BYTES).sum())
+    if old := found[min(max(fitting, FEWEST_KEPT), MOST_KEPT) :]:
+        raising = sa.select(alarms.c.model).where(
+            alarms.c.asset_id == asset.id, alarms.c.end_time.is_(None), alarms.c.model.is_not(None)
+        )
+        unneeded = (models.c.version != (asset.model or 0)) & models.c.version.not_in(raising)
+        tx.conn.execute(models.delete().where(own, unneeded, models.c.version <= old[0][0]))
 
 
 def facts(scorer: Scorer) -> dict[str, Any]:

@@ -2,49 +2,48 @@
 
 import numpy as np
 
-from faultwatch.app.arrays import Flags
+from faultwatch.app.arrays import Flags, Floats
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db import summaries
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
+from faultwatch.app.scoring import conditioning as c
 from faultwatch.app.scoring import scans
-from faultwatch.app.scoring.conditioning import FROZEN_RUNS, Conditioner, SensorRules
+from faultwatch.app.scoring.conditioning import FROZEN_RUNS, SensorRules
 from faultwatch.app.scoring.profiles import LONGEST_RUN
 from faultwatch.app.times import EARLIEST
 
-# How far back to look for a slow sensor's last value, in blocks: first a little, then a lot.
-LOOK_BACK = (4, 512)
+# How far back to look for a slow sensor's last value, in chunks: first a little, then a lot.
+LOOK_BACK = (2, 256)
 
 
 def lead_in(
     tx: Tx, asset: Asset, rules: SensorRules, before: int, readings: int
-) -> tuple[Conditioner, Rows]:
-    """At least this many scans from just before `before`, and the conditioner as they began."""
+) -> tuple[Floats, Rows]:
+    """At least this many scans from just before `before`, and the conditioner's memory as they began."""
     wanted = readings + FROZEN_RUNS * LONGEST_RUN
     lead = scans.before(tx, asset.id, asset.width, before, wanted, rules.scan_interval)
-    never = np.full(asset.width, -np.inf)
-    conditioner = Conditioner(rules, -np.inf, np.full(asset.width, np.nan), never, never)
-    if stuck := asset.state.slots("stuck"):
-        conditioner.railed_ago = np.where(np.isin(np.arange(asset.width), stuck), 0, np.inf)
+    memory = rules.blank_memory()
+    memory[c.RAILED, asset.state.slots("stuck")] = 1
     if len(lead) < wanted:
-        return conditioner, rules.scans(lead).rows
+        return memory, rules.scans(lead).rows
 
     start = int(lead.times[0])
     missing = np.isnan(lead.values[0]) & rules.in_use & (np.array(asset.state.samples) > 0)
     frozen = rules.can_freeze & ~(np.fmax.reduce(lead.values) > np.fmin.reduce(lead.values))
     if not (missing.any() or frozen.any() or rules.running):
-        return conditioner, rules.scans(lead).rows
+        return memory, rules.scans(lead).rows
 
     for limit in LOOK_BACK:
         blocks = summaries.before(tx, asset.id, asset.width, start, limit)
         if len(blocks) < limit or _reaches_far_enough(blocks, rules, missing, start):
             break
     if len(blocks):
-        _carry(tx, asset, conditioner, blocks)
+        _carry(tx, asset, rules, memory, blocks)
     since = int(blocks.last_times[-1]) + 1 if len(blocks) else EARLIEST
     lead = Rows.join([stored.read(tx, asset.id, asset.width, since, start - 1), lead])
-    return conditioner, rules.scans(lead).rows
+    return memory, rules.scans(lead).rows
 
 
 def _reaches_far_enough(
@@ -57,30 +56,28 @@ def _reaches_far_enough(
     return not (unseen & missing).any()
 
 
-def _carry(tx: Tx, asset: Asset, conditioner: Conditioner, blocks: summaries.Summaries) -> None:
-    """Set the conditioner to how they stood at the end of these blocks."""
+def _carry(
+    tx: Tx, asset: Asset, rules: SensorRules, memory: Floats, blocks: summaries.Summaries
+) -> None:
+    """Set the memory to how it stood at the end of these chunks."""
     slots = np.arange(asset.width)
     latest = ((blocks.samples > 0) * np.arange(len(blocks))[:, None]).max(axis=0)
-    conditioner.time = float(blocks.last_times[-1])
-    conditioner.last = blocks.final_values[latest, slots]
-    conditioner.last_times = conditioner.heard = np.nan_to_num(
+    last = memory[c.LAST] = blocks.final_values[latest, slots]
+    memory[c.TIME] = blocks.last_times[-1]
+    memory[c.LAST_TIME] = memory[c.HEARD] = np.nan_to_num(
         blocks.final_times[latest, slots], nan=-np.inf
     )
-    level = (blocks.samples == 0) | (
-        (blocks.lows == conditioner.last) & (blocks.highs == conditioner.last)
-    )
+    level = (blocks.samples == 0) | ((blocks.lows == last) & (blocks.highs == last))
     unbroken = np.logical_and.accumulate(level[::-1])[::-1]
-    conditioner.repeats = (
-        np.maximum((blocks.samples * unbroken).sum(axis=0) - 1, 0) * conditioner.rules.can_freeze
+    memory[c.REPEATS] = (
+        np.maximum((blocks.samples * unbroken).sum(axis=0) - 1, 0) * rules.can_freeze
     )
 
-    if conditioner.rules.running:
-        slot, above, _ = conditioner.rules.running
-        stops = np.flatnonzero(blocks.lows[:, slot] <= above)
-        if len(stops):
-            block = stops[-1]
-            span = int(blocks.first_times[block]), int(blocks.last_times[block])
-            rows = stored.read(tx, asset.id, asset.width, *span)
-            conditioner.stopped_at = float(
-                rows.times[rows.values[:, slot] <= above].max(initial=span[0])
-            )
+    if rules.running and len(
+        stops := np.flatnonzero(blocks.lows[:, rules.running[0]] <= rules.running[1])
+    ):
+        span = int(blocks.first_times[stops[-1]]), int(blocks.last_times[stops[-1]])
+        rows = stored.read(tx, asset.id, asset.width, *span)
+        memory[c.STOPPED_AT] = rows.times[
+            rows.values[:, rules.running[0]] <= rules.running[1]
+        ].max()

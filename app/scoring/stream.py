@@ -1,7 +1,8 @@
 """Scoring one asset's readings in order, with the few earlier ones that a score depends on."""
 
-from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,34 @@ from faultwatch.app.assets import labels
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
-from faultwatch.app.scoring.conditioning import Conditioned, Conditioner, SensorRules
+from faultwatch.app.scoring.conditioning import LAST_TIME, RUNNING, STUCK, Conditioned, SensorRules
 from faultwatch.app.scoring.registry import Model
 from faultwatch.app.scoring.resumption import lead_in
-from faultwatch.app.times import SECOND, Times
+from faultwatch.app.times import Times
 from faultwatch.app.tracking.anomalies import REVIEW_READINGS
-from faultwatch.models.scorer import Assessment
+from faultwatch.models import jit
+from faultwatch.models.arrays import plain
+from faultwatch.models.preprocessing.signals import RATE_ROWS
+from faultwatch.models.scorer import WINDOW, Assessment, blank_planes, no_model
+
+# Rows that a stream keeps: enough to explain the last few readings.
+KEPT = WINDOW + REVIEW_READINGS
+# Scores are kept to four decimals. More would be noise, and a third of a reading's bytes on disk.
+SCORE_UNIT = 1e4
+# What the pass over a fleet knows of an asset, besides its stream. `previous` is its own scratch.
+MARK = np.dtype(
+    [
+        (name, np.int64)
+        for name in ["calm", "asset", "version", "stopped", "muted_until", "newest", "previous"]
+    ]
+)
+_NO_LAYOUT = np.zeros(0, np.int64), np.zeros(0, np.int64), 1.0, 1.0
+# The files whose code or constants end up in the machine code of `loops.py`.
+_HERE = Path(__file__).parent
+SOURCES = (
+    *(_HERE / f"{name}.py" for name in ("loops", "conditioning", "profiles", "stream")),
+    _HERE.parent / "tracking" / "excursions.py",
+)
 
 
 @dataclass(slots=True)
@@ -28,7 +51,14 @@ class Scored:
     model: Model
     frame: Floats  # the model's inputs: earlier readings, then one row for each score
     seconds: Floats
-    stuck: Flags | None  # (scores, the model's sensors)
+    flags: np.ndarray  # the conditioner's, by slot
+    near: bool  # whether any sensor is near a limit
+
+    @property
+    def stuck(self) -> Flags | None:
+        """(scores, the model's sensors), or None if none is."""
+        stuck = self.flags[:, self.model.columns] & STUCK > 0
+        return stuck if stuck.any() else None
 
     @property
     def values(self) -> Floats:
@@ -44,11 +74,15 @@ class Scored:
 
 @dataclass(slots=True)
 class Stream:
-    conditioner: Conditioner
+    rules: SensorRules
     model: Model | None
-    frame: Floats
-    seconds: Floats
-    restarts: Times
+    memory: Floats  # the conditioner's
+    window: (
+        Floats  # (planes, rows, the model's sensors): what `loops.assess` keeps of the last rows
+    )
+    clock: Floats  # their seconds, or NaN before the first
+    # The model's slots; the ends of maintenance; the usual interval; the pause at each of those ends.
+    layout: tuple[Times, Times, float, float]
 
     @classmethod
     def open(
@@ -57,63 +91,102 @@ class Stream:
         """The stream as it stood just before this time."""
         if model and not rules.monitored[model.slots].any():  # it has nothing left to watch
             model = None
-        conditioner, lead = lead_in(tx, asset, rules, before, _kept(model))
-        frame = np.empty((0, len(model.slots) if model else 0))
-        stream = cls(conditioner, model, frame, np.empty(0), _restarts(tx, asset))
-        if len(lead):
-            stream._condition(lead)
+        memory, lead = lead_in(tx, asset, rules, before, KEPT if model else 1)
+        layout = _NO_LAYOUT
+        if model:
+            signals, slots = model.scorer.signals, np.array(model.slots, np.int64)
+            layout = (
+                slots,
+                _restarts(tx, asset),
+                float(signals.interval),
+                2 * min(float(signals.gap), 1e9),
+            )
+        stream = cls(
+            rules, model, memory, blank_planes(KEPT, len(layout[0])), np.full(KEPT, np.nan), layout
+        )
+        values, flags = stream._condition(lead)
+        if model and len(lead):
+            # Earlier rows than these have no part in any later score.
+            last = np.flatnonzero(flags[:, 0] & RUNNING)[-KEPT - RATE_ROWS :]
+            stream._assess(model, lead.times[last], values[last], flags[last])
         return stream
 
     @property
-    def is_calm(self) -> bool:
-        """Whether it has a full frame, and no sensor is repeating itself."""
-        full = self.model is None or len(self.frame) == _kept(self.model)
-        return full and self.conditioner.repeats is None and self.conditioner.railed_ago is None
+    def arrays(self) -> tuple[Any, ...]:
+        """All of it, as the pass over a fleet takes it."""
+        model = self.model.scorer.arrays if self.model else no_model()
+        return self.rules.table, self.memory, self.window, self.clock, self.layout, model
 
-    def fork(self) -> "Stream":
-        return Stream(copy(self.conditioner), self.model, self.frame, self.seconds, self.restarts)
+    @property
+    def heard(self) -> Floats:
+        """The time of each sensor's newest value."""
+        return self.memory[LAST_TIME].copy()
+
+    def fork(self) -> Stream:
+        return replace(
+            self, memory=self.memory.copy(), window=self.window.copy(), clock=self.clock.copy()
+        )
 
     def score(self, rows: Rows) -> tuple[Conditioned, Scored | None]:
         """Move past these scans, and fill in their scores and model."""
-        conditioned, which, frame, seconds = self._condition(rows)
-        times = rows.times[which]
-        if conditioned.running is not None or self.model is None:
-            rows.scores[:] = rows.models[:] = np.nan
-        if self.model is None or not len(times):
+        values, flags = self._condition(rows)
+        running = flags[:, 0] & RUNNING > 0 if self.rules.running else None
+        conditioned, which = (
+            Conditioned(values, flags, running),
+            slice(None) if running is None else running,
+        )
+        rows.scores[:] = rows.models[:] = np.nan
+        if self.model is None or not len(times := rows.times[which]):
             return conditioned, None
-        scorer = self.model.scorer
-        skip = len(frame) - len(times)
-        start = max(skip - scorer.window, 0)
-        found = scorer.assess(frame[start:], seconds[start:], skip - start)
-        rows.scores[which], rows.models[which] = found.scores, self.model.version
-        stuck = conditioned.stuck and conditioned.stuck[0][which][:, self.model.columns]
-        return conditioned, Scored(times, found, self.model, frame, seconds, stuck)
+        frame, seconds, scores, others = self._assess(self.model, rows.times, values, flags)
+        near = loops().conclude(scores, others)
+        rows.scores[which], rows.models[which] = scores, self.model.version
+        return conditioned, Scored(
+            times, Assessment(scores, *others), self.model, frame, seconds, flags[which], near
+        )
 
-    def clock(self, times: Any) -> Any:
-        """The seconds that the model is told, which leave a gap at each restart."""
-        if not (len(self.restarts) and self.model):
-            return times / SECOND
-        gap = min(self.model.scorer.signals.gap, 1e9)
-        return times / SECOND + 2 * gap * self.restarts.searchsorted(times)
+    def _condition(self, rows: Rows) -> tuple[Floats, np.ndarray]:
+        values, flags = np.empty(rows.values.shape), np.empty(rows.values.shape, np.uint16)
+        loops().condition(
+            self.rules.table, self.memory, *plain(rows.times, rows.values), values, flags
+        )
+        return values, flags
 
-    def pass_over(self, time: int, frame: Floats, seconds: Floats) -> None:
-        """Move past a whole, fresh reading that was scored elsewhere: the last row of `frame`."""
-        self.frame, self.seconds, conditioner = frame.copy(), seconds.copy(), self.conditioner
-        conditioner.last = self.frame[-1]
-        conditioner.time = conditioner.last_times = conditioner.heard = float(time)
+    def _assess(
+        self, model: Model, times: Times, values: Floats, flags: np.ndarray
+    ) -> tuple[Floats, ...]:
+        planes, steps, seconds = loops().extend(
+            self.window, self.clock, self.layout, *plain(times), values, flags
+        )
+        doubted = np.zeros(len(model.slots), bool)
+        scores, others, _ = jit.loops().assess(model.scorer.arrays, planes, steps, KEPT, doubted)
+        loops().copy_rows(planes, seconds, len(seconds) - KEPT, self.window, self.clock)
+        return planes[0], seconds, scores, others
 
-    def _condition(self, rows: Rows) -> tuple[Conditioned, Any, Floats, Floats]:
-        conditioned = self.conditioner.advance(rows.times, rows.values)
-        which = slice(None) if conditioned.running is None else conditioned.running
-        if self.model is None:
-            return conditioned, which, self.frame, self.seconds
-        frame = np.concatenate((self.frame, conditioned.values[which][:, self.model.columns]))
-        seconds = np.concatenate((self.seconds, self.clock(rows.times[which])))
-        kept = _kept(self.model)
-        self.frame, self.seconds = frame[-kept:], seconds[-kept:]
-        if len(frame) > 2 * kept:  # a view would keep the whole batch alive
-            self.frame, self.seconds = self.frame.copy(), self.seconds.copy()
-        return conditioned, which, frame, seconds
+
+@cache
+def loops() -> Any:
+    """Imported on first use, since Numba takes most of a second."""
+    from faultwatch.app.scoring import loops
+
+    return loops
+
+
+def blank_stream() -> tuple[Any, ...]:
+    """`Stream.arrays` for no sensors at all."""
+    return (
+        np.zeros((0, 0)),
+        np.zeros((0, 0)),
+        blank_planes(0, 0),
+        np.zeros(0),
+        _NO_LAYOUT,
+        no_model(),
+    )
+
+
+def page_size(width: int) -> int:
+    """Readings to score at once: few enough for the working arrays to stay small."""
+    return max(32_000 // max(width, 1), 256)
 
 
 def _restarts(tx: Tx, asset: Asset) -> Times:
@@ -121,7 +194,3 @@ def _restarts(tx: Tx, asset: Asset) -> Times:
     ignored = [end for _, end in labels.ranges(tx, asset, "ignore")]
     changes = [period.start - 1 for period in asset.state.periods if period.kind == "change"]
     return np.array(sorted(ignored + changes), np.int64)
-
-
-def _kept(model: Model | None) -> int:
-    return model.scorer.window + REVIEW_READINGS if model else 1

@@ -55,7 +55,7 @@ class Tracker:
     def find(self, alarm: int) -> Anomaly | None:
         return next((anomaly for anomaly in self.anomalies if anomaly.alarm == alarm), None)
 
-    def for_old_readings(self) -> "Tracker":
+    def for_old_readings(self) -> Tracker:
         """A tracker with no alarms, which allows the drift that this one has followed."""
         drifted = {
             name: Excursion(0, -TOGETHER, allowance=excursion.allowance)
@@ -63,7 +63,7 @@ class Tracker:
         }
         return Tracker(excursions=drifted, excused=dict(self.excused))
 
-    def adopt(self, anomaly: Anomaly, finder: "Tracker") -> None:
+    def adopt(self, anomaly: Anomaly, finder: Tracker) -> None:
         """Go on with an anomaly that another tracker has followed up to the newest reading."""
         shift = self.readings - finder.readings
         anomaly.grew += shift
@@ -74,6 +74,18 @@ class Tracker:
             excursion.noticed_at += shift
         self.anomalies.append(anomaly)
         self.latest = max(self.latest, finder.latest)
+
+    def join_drift(self, anomaly: Anomaly) -> bool:
+        """Make an anomaly that has no alarm yet a part of a standing drift, if there is one."""
+        for drift in [x for x in self._drifts() if x is not anomaly and x.kind == anomaly.kind]:
+            drift.members += anomaly.members
+            drift.involved = sorted({*drift.involved, *anomaly.members})
+            self.anomalies.remove(anomaly)
+            return True
+        return False
+
+    def _drifts(self) -> list[Anomaly]:
+        return [a for a in self.anomalies if a.drift and not (a.side or a.visit)]
 
     def holding(self, names: list[str]) -> Anomaly | None:
         """The anomaly that has any of these sensors."""
@@ -111,7 +123,8 @@ class Tracker:
         self, evidence: Evidence, rows: Times, delays: Delays
     ) -> Iterator[tuple[Event, int, Anomaly]]:
         """Go through these rows of the evidence, and yield each event with its row."""
-        near = is_near(evidence.assessment)
+        found = evidence.assessment
+        near = is_near(found.severity, found.outlier, found.leap)
         columns = {name: column for column, name in enumerate(evidence.names)}
         for row, any_near in zip(
             rows.tolist(), np.ravel(near[rows].any(axis=1)).tolist(), strict=True
@@ -263,7 +276,7 @@ class Tracker:
         # A machine that is warming up or running in drifts in many sensors, and that is one question.
         creeping = self.readings - excursion.since > TOGETHER and not leap
         if learning and (creeping or (severity < GENTLE and not leap)):
-            homes += [a for a in alike if a.drift and not (a.side or a.visit)]
+            homes += [drift for drift in self._drifts() if drift.kind == kind]
         for anomaly in homes[:1]:
             if excursion.since > anomaly.grew + TOGETHER:  # a move of its own may yet be news
                 excursion.noticed, excursion.noticed_at = 1.0, self.readings - 2 * TOGETHER

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -125,7 +125,7 @@ class Evidence:
     stuck: Flags | None  # (rows, sensors)
     learning: bool  # the model is provisional
 
-    def only(self, cells: Flags) -> "Evidence":
+    def only(self, cells: Flags) -> Evidence:
         """The same, saying nothing outside these (rows, sensors)."""
         found = self.assessment
         severity = np.where(cells, found.severity, np.nan)
@@ -134,6 +134,6 @@ class Evidence:
         return replace(self, assessment=masked)
 
 
-def is_near(assessment: Assessment) -> Flags:
-    """(rows, sensors): where there is anything for the tracker to do."""
-    return (assessment.severity > NEAR) | (np.fmax(assessment.outlier, assessment.leap) > 1)
+def is_near(severity: Any, outlier: Any, leap: Any) -> Any:
+    """Where there is anything for the tracker to do. For arrays, and for plain numbers."""
+    return (severity > NEAR) | (outlier > 1) | (leap > 1)

@@ -20,7 +20,7 @@ from faultwatch.app.db.rows import Rows
 from faultwatch.app.scoring import profiles, scans
 from faultwatch.app.scoring.conditioning import STUCK_SAMPLES, SensorRules
 from faultwatch.app.scoring.profiles import Profile
-from faultwatch.app.scoring.resumption import lead_in
+from faultwatch.app.scoring.stream import Stream
 from faultwatch.app.spans import Span
 from faultwatch.app.times import EARLIEST, LATEST, SECOND, Times
 from faultwatch.app.training import angles, sampling, selection
@@ -145,10 +145,7 @@ def _conditioned(
 ) -> tuple[Times, Floats]:
     times, values = [], []
     for rows in (rules.scans(readings).rows for readings in stretches):
-        conditioner, lead = lead_in(tx, asset, rules, int(rows.times[0]), 1)
-        if len(lead):
-            conditioner.advance(lead.times, lead.values)
-        conditioned = conditioner.advance(rows.times, rows.values)
+        conditioned = Stream.open(tx, asset, rules, None, int(rows.times[0])).score(rows)[0]
         keep = ~np.isnan(rows.values[:, slots]).all(axis=1)
         if conditioned.running is not None:
             keep &= conditioned.running

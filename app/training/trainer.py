@@ -90,7 +90,7 @@ class Trainer:
     def _claim(self) -> tuple[int, str] | None:
         # People who are waiting come first, then assets with no model.
         order = (table.c.requested_by == SYSTEM, table.c.model.is_not(None), table.c.lease_until)
-        with self._db.read() as tx:
+        with self._db.read(current=False) as tx:
             free = _DUE & (table.c.lease_until <= tx.now) & table.c.id.not_in(list(self._jobs))
             asset_id = tx.conn.scalar(sa.select(table.c.id).where(free).order_by(*order).limit(1))
         if asset_id is None:

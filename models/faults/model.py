@@ -1,10 +1,12 @@
 """Labelled faults as the service scores them: sums of Gaussian kernels."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from faultwatch.models.arrays import Array, Index, pick
+from faultwatch.models.arrays import Array, Index, plain
+from faultwatch.models.jit import loops
 
 HIGHEST = 2.0
 """The highest score that a fault's model gives. How far out a reading is, the checks say."""
@@ -39,7 +41,7 @@ class Faults:
     sensor: Index
 
     @classmethod
-    def none(cls) -> "Faults":
+    def none(cls) -> Faults:
         def empty(axes: int) -> Array:
             return np.zeros((0,) * axes)
 
@@ -48,24 +50,19 @@ class Faults:
             inputs, empty(2), empty(3), empty(3), empty(2), empty(3), empty(1), empty(2), sensor
         )
 
-    def points(self, statistics: Array) -> Array:
-        """(rows, faults, c) from (rows, checks, sensors)."""
-        inputs = pick(statistics.reshape(*statistics.shape[:-2], -1), self.inputs) - self.mean
-        return np.moveaxis(np.moveaxis(inputs, 0, -2) @ self.whitening, -2, 0)
+    def arrays(self) -> tuple[Any, ...]:
+        coordinates = self.inputs, self.mean, self.whitening, self.signature
+        return plain(
+            *coordinates, self.references, self.gamma, self.weights, self.bias, self.sensor
+        )
 
-    def cosines(self, points: Array) -> Array:
-        """How closely each point lies in the direction of its fault; 1 where that has none."""
-        lengths = np.sqrt(np.square(points).sum(axis=-1) * np.square(self.signature).sum(axis=-1))
-        cosines = (points * self.signature).sum(axis=-1) / np.maximum(lengths, 1e-300)
-        return np.where(self.signature.any(axis=-1), cosines, 1.0)
+    def likeness(self, statistics: Array) -> Array:
+        """For each fault, how closely one row's (checks, sensors) lie in its direction, as a cosine.
 
-    def scores(self, points: Array) -> Array:
-        """(rows, faults): above 1 where a reading is a recurrence."""
-        rows = np.moveaxis(points, 0, -2)
-        distances = rows @ (-2 * self.references.swapaxes(-1, -2))
-        distances += np.square(rows).sum(axis=-1, keepdims=True)
-        distances += np.square(self.references).sum(axis=-1)[..., None, :]
-        exponents = -self.gamma[..., None, None] * np.maximum(distances, 0)[..., None, :, :]
-        sums = (np.exp(np.maximum(exponents, -50)) @ self.weights[..., None]).sum(axis=(-3, -1))
-        scores = np.clip(np.moveaxis(sums, -1, 0) + self.bias, 0, HIGHEST)
-        return scores * (self.cosines(points) > ALIKE)
+        It is 0 where they are too near to health to tell.
+        """
+        point, found = np.empty(self.mean.shape[1]), np.zeros(len(self.bias))
+        for fault, signature in enumerate(self.signature):
+            cosine = loops().fault_point(self.arrays(), fault, *plain(statistics), point)
+            found[fault] = cosine * (np.linalg.norm(point) > min(np.linalg.norm(signature) / 3, 3))
+        return found

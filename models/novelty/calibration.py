@@ -30,8 +30,8 @@ from faultwatch.models.novelty.thresholds import FOLDS, folds, upper_quantile
 REACH = 0.995
 """The quantile of a healthy statistic that its room is a multiple of."""
 
-MARGIN, LEAST_MARGIN = 2.0, 0.12
-"""Room is twice the held-out reach, plus an eighth of the range. Real plants drift about that far."""
+MARGIN, LEAST_MARGIN = 2.0, 0.1
+"""Room is twice the held-out reach, plus a tenth of the range. Real plants drift about that far."""
 
 WIDEST = 6.0
 """But it is at most this many times the reach, so that a close relation stays closely watched."""
@@ -39,8 +39,9 @@ WIDEST = 6.0
 CEILING = 0.8
 """The most room that a residual gets, whatever the baseline. A move of one range always fails."""
 
-LEVEL_CEILING = CEILING / 2
-"""The most room beyond the healthy range itself, which is already half a range from its middle."""
+LEVEL_MARGIN, LEVEL_CEILING = 0.12, CEILING / 2
+"""The least and the most room beyond the healthy range itself. The least is for a sensor that always
+stops at the same extreme. The range's edge is already half a range from its middle."""
 
 DRIFT = 3.0
 """The most room for drift. It is for a sensor that did nothing else in a short baseline."""
@@ -76,7 +77,7 @@ def fit_checks(
     checks.valley[:] = np.transpose([_valley(column) for column in Z.T])
     unseen, seen = statistics(held_out, Z, checks.valley), statistics(fitted, Z, checks.valley)
     deepest = np.quantile(seen[:, BETWEEN], REACH, axis=0)
-    checks.above[BETWEEN] = MARGIN * deepest + LEAST_MARGIN
+    checks.above[BETWEEN] = MARGIN * deepest + LEVEL_MARGIN
     checks.low[NOISE] = checks.high[NOISE] = unseen[:, NOISE].mean(axis=0)
     for check in (SHIFT, SLOW_SHIFT, NOISE):
         centre = checks.high[check]
@@ -87,7 +88,7 @@ def fit_checks(
         checks.below[check] = np.inf if check == NOISE else room[check]
 
     # A long mean has had few independent looks at its extremes, and gets twice the margin.
-    for check, least in ((LEVEL, LEAST_MARGIN), (SLOW_LEVEL, 2 * LEAST_MARGIN)):
+    for check, least in ((LEVEL, LEVEL_MARGIN), (SLOW_LEVEL, 2 * LEVEL_MARGIN)):
         parts = [seen[fold == number, check] for number in np.unique(fold)]
         for sign, edges, rooms in ((-1, checks.low, checks.below), (1, checks.high, checks.above)):
             peaks = np.sort([np.quantile(sign * part, 0.999, axis=0) for part in parts], axis=0)

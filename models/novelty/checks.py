@@ -1,11 +1,12 @@
 """The statistics that are watched for each sensor, and their limits."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from faultwatch.models.arrays import Array, Mask, moving_mean, moving_median
+from faultwatch.models.arrays import Array, plain
+from faultwatch.models.jit import loops
 
 SHORT, LONG = 8, 32
 """The readings in a quick mean and in a sensitive one."""
@@ -41,61 +42,29 @@ class Checks:
     valley: Array
 
     @classmethod
-    def open(cls, sensors: int) -> "Checks":
+    def open(cls, sensors: int) -> Checks:
         """Checks that never fail."""
         low, high, drift = np.zeros((3, len(ROWS_NEEDED), sensors))
         return cls(low, high, low + np.inf, high + np.inf, drift, np.zeros((2, sensors)))
 
-    @cached_property
-    def _bounds(self) -> tuple[Array, Array, Array, Array]:
-        """Bounds on one reading's part in a long mean, or a short burst would linger in it."""
+    def arrays(self) -> tuple[Any, ...]:
+        """For `loops`, with bounds on one reading's part in a long mean, or a short burst would
+        linger in it; and the level that stands in for a missing value."""
         low = self.low - 2 * (self.below + self.drift)
         high = self.high + 2 * (self.above + self.drift)
-        low, high = (np.concatenate([x[..., SHIFT, :], x[..., LEVEL, :]], -1) for x in (low, high))
-        step = 2 * (self.high[..., NOISE, :] + self.above[..., NOISE, :])
-        return low, high, step, (self.low + self.high)[..., SLOW_LEVEL, :] / 2
+        bounds = np.array([side[[SHIFT, LEVEL]].ravel() for side in (low, high)])
+        step, middle = 2 * (self.high + self.above)[NOISE], (self.low + self.high)[SLOW_LEVEL] / 2
+        own = self.low, self.high, self.below, self.above, self.drift, self.valley
+        return plain(*own, bounds, step, middle)
 
-    def statistics(self, residuals: Array, Z: Array, regular: Mask | None = None) -> Array:
-        """(rows, checks, sensors) for all rows but the first `WINDOW`. NaN counts as healthy.
-
-        `regular` marks the rows that came about one usual interval after the row before. After a
-        longer wait a larger step is no sign of noise.
-        """
-        low, high, largest_step, middle = self._bounds
-        d, missing = Z.shape[-1], Z != Z
-        steps = np.abs(residuals[WINDOW - LONG + 1 :] - residuals[WINDOW - LONG : -1])
-        if missing.any():
-            residuals, Z = np.where(missing, 0.0, residuals), np.where(missing, middle, Z)
-            steps = np.where(steps == steps, steps, self.high[..., NOISE, :])
-        if regular is not None:
-            steps *= regular[WINDOW - LONG + 1 :, ..., None]
-        both = moving_median(np.concatenate((residuals, Z), axis=-1))
-        short = moving_mean(both[LONG - SHORT :], SHORT)
-        long = moving_mean(np.minimum(np.maximum(both, low), high), LONG)
-
-        found = np.empty((*short.shape[:-1], len(ROWS_NEEDED), d))
-        found[..., LEAP, :], found[..., READING, :] = Z[WINDOW:], residuals[WINDOW:]
-        found[..., SHIFT, :], found[..., LEVEL, :] = short[..., :d], short[..., d:]
-        found[..., SLOW_SHIFT, :], found[..., SLOW_LEVEL, :] = long[..., :d], long[..., d:]
-        found[..., NOISE, :] = moving_mean(np.minimum(steps, largest_step), LONG)
-        found[..., BETWEEN, :] = 0
-        if self.valley.any():
-            depth = np.minimum(Z - self.valley[..., 0, :], self.valley[..., 1, :] - Z)
-            depth = np.maximum(depth, 0) * ~missing
-            found[..., BETWEEN, :] = moving_mean(depth[WINDOW - LONG + 1 :], LONG)
+    def statistics(self, residuals: Array, Z: Array) -> Array:
+        """(rows, checks, sensors) for all rows but the first `WINDOW`. NaN counts as healthy."""
+        found = np.empty((len(Z) - WINDOW, *self.low.shape))
+        loops().statistics(self.arrays(), *plain(residuals, Z), np.ones(len(Z), bool), found)
         return found
 
-    def ratios(
-        self, statistics: Array, slack: tuple[Array, Array] | None = None
-    ) -> tuple[Array, Array]:
-        """How much of its room each statistic uses: without the room for drift, and with it.
-
-        `slack` is how far below and above each may go for a known reason, such as rounding.
-        """
-        under, over = self.low - statistics, statistics - self.high
-        if slack is not None:
-            under -= slack[0]
-            over -= slack[1]
-        excess = np.maximum(np.maximum(under, over), 0)
-        room = np.where(over > under, self.above, self.below)
-        return excess / room, excess / (room + self.drift)
+    def ratios(self, statistics: Array) -> tuple[Array, Array]:
+        """How much of its room each statistic uses: without the room for drift, and with it."""
+        found, no_slack = np.empty((2, *statistics.shape)), np.zeros((2, *statistics[:, 0].shape))
+        loops().ratios(self.arrays(), *plain(statistics), no_slack, found)
+        return found[0], found[1]

@@ -5,11 +5,12 @@ that a new sensor's learning period missed.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from faultwatch.models.arrays import Array, Index, Mask, pick, product
+from faultwatch.models.arrays import Array, Index, Mask, plain
+from faultwatch.models.jit import loops
 
 ABSURD = 20.0
 """A context value this many ranges out is a broken instrument, and explains nothing. The furthest
@@ -58,7 +59,7 @@ class Extrapolation:
     unseen: Array
 
     @classmethod
-    def none(cls, context: Mask, low: Array, high: Array) -> "Extrapolation":
+    def none(cls, context: Mask, low: Array, high: Array) -> Extrapolation:
         """No slack yet. `low` and `high` are every sensor's healthy range."""
         d = len(context)
         low, high = np.where(context, low, -np.inf), np.where(context, high, np.inf)
@@ -67,32 +68,15 @@ class Extrapolation:
             context, low, high, rise, fall, np.zeros(d, np.intp), seen_low, seen_high, unseen
         )
 
-    @cached_property
-    def _needed(self) -> tuple[bool, bool]:
-        return bool(self.context.any()), bool(self.unseen.any())
+    def arrays(self) -> tuple[Any, ...]:
+        states = self.witness, self.seen_low, self.seen_high, self.unseen
+        return plain(self.low, self.high, self.rise, self.fall, *states, self.context)
 
     def familiar(self, Z: Array) -> Array:
         """The signals with context held to its healthy range, and missing where it is absurd."""
-        if not self._needed[0]:
-            return Z
-        held = np.minimum(np.maximum(Z, self.low), self.high)
-        return np.where(np.abs(Z - held) > ABSURD, np.nan, held)
-
-    def slack(self, Z: Array, familiar: Array) -> tuple[Array, Array] | None:
-        """How far below and above each signal may be on this account, or None for not at all."""
-        slack = None
-        if self._needed[0] and (excess := np.nan_to_num(Z - familiar)).any():
-            over, under = np.maximum(excess, 0), np.maximum(-excess, 0)
-            slack = (
-                product(over, self.fall) + product(under, self.rise),
-                product(over, self.rise) + product(under, self.fall),
-            )
-        if self._needed[1]:
-            witness = pick(Z, self.witness)
-            away = np.fmax(np.maximum(witness - self.seen_high, self.seen_low - witness), 0)
-            extra = self.unseen * np.minimum(away / FAMILIAR, 1)
-            slack = (extra, extra) if slack is None else (slack[0] + extra, slack[1] + extra)
-        return slack
+        found = np.empty(Z.shape)
+        loops().familiar(self.arrays(), *plain(Z), found)
+        return found
 
 
 def fit_followers(context: Array, others: Array) -> tuple[Array, Array]:

@@ -164,9 +164,7 @@ def _fit_regression(cohort: Cohort, fold: Index) -> tuple[Array, Lines]:
         rows = complete if complete.mean() > 0.5 else slice(None)
         first = fit_lines(Z[rows], fold[rows], np.arange(d), cohort.steps, extra)
         regression = replace(Regression.flat(first.mean, Z.min(0), Z.max(0)), slopes=first.slopes)
-        for part in np.array_split(np.arange(len(Z)), Z.size * d // 4_000_000 + 1):
-            if missing[part].any():
-                Z[part] = regression.inputs(Z[part], missing[part])
+        Z = np.where(missing, regression.inputs(Z, missing), Z)
     return Z, fit_lines(Z, fold, cohort.members, cohort.steps, extra)
 
 

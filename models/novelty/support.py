@@ -34,7 +34,7 @@ class Clusters(NamedTuple):
     slope: Array
     rows: Array
 
-    def take(self, which: Index) -> "Clusters":
+    def take(self, which: Index) -> Clusters:
         return Clusters(*(column[which] for column in self))
 
 
@@ -100,4 +100,5 @@ class Svm:
         return SupportVectors(partner, sharpness, position, residual, slope, alpha[None, support])
 
     def __call__(self, partner: Array, residuals: Array) -> Array:
-        return self.vectors.distances(residuals[:, None], partner[:, None], None)[:, 0]
+        present = np.zeros((len(partner), 1), bool)
+        return self.vectors.distances(residuals[:, None], partner[:, None], present)[:, 0]

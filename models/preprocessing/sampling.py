@@ -4,13 +4,13 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from faultwatch.models.arrays import Array, Index, Mask, runs
+from faultwatch.models.arrays import Array, Index, Mask, runs, spread_evenly
 from faultwatch.models.preprocessing.signals import Signals
 
 MOST_ROWS, MOST_CELLS = 40_000, 1_300_000
 """Bounds on a fit's time and memory. A longer history is sampled in stretches of `STRETCH` rows."""
 
-STRETCH = 250
+STRETCH = 500
 UNUSUAL_SHARE = 0.2
 """The part of a sample that goes to rare states, which an even spread would miss."""
 
@@ -50,10 +50,10 @@ class Rows:
         gone = target / 1000 if progress is None else min(max(progress, 0), target / 200)
         return 0.0 if gone >= 1 else max((1 - gone) * mu_for(target), 0.01)
 
-    def without_source(self) -> "Rows":
+    def without_source(self) -> Rows:
         return replace(self, weights=np.where(self.tasks == self.tasks.max(), self.weights, 0))
 
-    def bounded(self) -> "Rows":
+    def bounded(self) -> Rows:
         """All the rows, or of a long history: a sample of stretches, its end, and its labels."""
         n, d = self.X.shape
         most = min(MOST_ROWS, max(MOST_CELLS // d, 6000))
@@ -115,15 +115,13 @@ class Rows:
 
 
 def pick_blocks(lows: Array, highs: Array, count: int) -> list[int]:
-    """About `count` of a long history's blocks: evenly spread pairs, and then the least usual ones.
+    """About `count` of a long history's blocks: evenly spread ones, and then the least usual.
 
-    `lows` and `highs` (blocks, d) are each block's extremes. Pairs waste fewer rows than single blocks
-    do on filling the checks' windows.
+    `lows` and `highs` (blocks, d) are each block's extremes.
     """
     if count >= len(lows):
         return list(range(len(lows)))
-    even = np.linspace(0, len(lows) - 2, max(int(count * (1 - UNUSUAL_SHARE)) // 2, 1)).astype(int)
-    chosen = [*even.tolist(), *(even + 1).tolist()]
+    chosen = spread_evenly(len(lows), max(int(count * (1 - UNUSUAL_SHARE)), 1)).tolist()
     shape = np.clip(np.nan_to_num(np.hstack([lows, highs])), -1e100, 1e100)
     low, high = np.quantile(shape, [0.02, 0.98], axis=0)
     shape = np.clip((shape - low) / np.where(high > low, high - low, 1), -1, 2)

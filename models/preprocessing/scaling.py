@@ -1,5 +1,7 @@
 """Learns what kind each sensor is, its healthy range, and which of its values are glitches."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.ndimage import median_filter
 
@@ -7,7 +9,6 @@ from faultwatch.models.arrays import Array, Mask
 from faultwatch.models.preprocessing.signals import (
     LARGEST,
     Signals,
-    rates,
     rounding_steps,
     usual_interval,
     wrap,
@@ -55,7 +56,7 @@ def fit_signals(
             turns = np.exp(2j * np.pi * values / period)
             values = wrap(values, np.angle(turns.mean()) * period / (2 * np.pi), period)
         elif sequential and _is_counter(values):
-            rises = rates(column, steps / steps)[rows]
+            rises = _rises(column, steps)[rows]
             known = ~np.isnan(rises)
             if (rises[known] > 0).any():
                 rises, by_second = rises[known], rises[known] / steps[rows][known]
@@ -113,6 +114,15 @@ def _centre_and_span(values: Array) -> tuple[float, float]:
             return float(kept[0]) + span / 2, span
     centre = float(ordered[0])
     return centre, CONSTANT_RANGE * (abs(centre) if abs(centre) > 1e-280 else 1.0)
+
+
+def _rises(counts: Array, steps: Array) -> Array:
+    """A counter's rise at each reading, as its signal has it before scaling."""
+    zero, yes = np.zeros(1), np.ones(1, bool)
+    unscaled = Signals(zero, zero + 1, yes, ~yes, zero, np.full((1, 4), np.nan), 1.0, LARGEST)
+    size = max(float(np.nanmax(np.abs(counts))), 1.0)  # signals are clipped far from their scale
+    scale = 2.0 ** np.ceil(np.log2(size))
+    return replace(unscaled, scale=zero + scale).transform(counts[:, None], steps)[:, 0] * scale
 
 
 def _is_counter(values: Array) -> bool:

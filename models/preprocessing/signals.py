@@ -1,11 +1,12 @@
 """From readings in the sensors' own units to signals whose healthy range is about −0.5 to 0.5."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from faultwatch.models.arrays import Array, Mask
+from faultwatch.models.arrays import Array, Mask, plain
+from faultwatch.models.jit import loops
 
 LARGEST = 1e300
 FARTHEST = 1e12
@@ -20,27 +21,13 @@ ROUNDING = 0.01
 DECADES = 10.0 ** -np.arange(4)
 
 
-def rates(counts: Array, seconds: Array) -> Array:
-    """How fast counters rise. `seconds` is the length of each step, or 1 for a rate by the reading.
-
-    A lone fall is a reset or a blip of the meter, so it and the step after it are NaN.
-    """
-    rises = np.diff(np.clip(counts, -LARGEST, LARGEST), axis=0, prepend=np.nan)
-    falls = rises < 0
-    lone = falls.copy()
-    lone[1:] &= ~falls[:-1]
-    lone[1:] |= lone[:-1].copy()
-    with np.errstate(over="ignore"):
-        return np.where(lone, np.nan, rises / seconds)
-
-
-def wrap(values: Array, centre: Array, period: Array) -> Array:
-    """Moves each angle by whole turns to where it is nearest to `centre`.
+def wrap(values: Any, centre: Any, period: Any) -> Any:
+    """Moves each angle by whole turns to where it is nearest to `centre`. Also for plain numbers.
 
     A value that is over two turns out is an error code, and stays as it is.
     """
-    turns = np.rint((values - centre) / np.where(period > 0, period, np.inf))
-    return values - period * np.where(np.abs(turns) <= 1, turns, 0)
+    turns = np.rint((values - centre) / (period + (period == 0)))
+    return values - period * turns * (np.abs(turns) <= 1)
 
 
 def usual_interval(gaps: Array, otherwise: float) -> float:
@@ -59,9 +46,9 @@ def rounding_steps(values: Array, centre: float, span: float) -> Array:
     return np.where(is_multiple(values[:, None], steps).mean(axis=0) > 0.99, np.nan, steps)
 
 
-def is_multiple(values: Array, steps: Array) -> Mask:
+def is_multiple(values: Any, steps: Any) -> Any:
     """The tolerance allows for values that were sent as 32-bit floats. NaN steps give False."""
-    counts = np.clip(values, -1e100, 1e100) / steps
+    counts = np.minimum(np.maximum(values, -1e100), 1e100) / steps
     return np.abs(counts - np.rint(counts)) < 1e-4
 
 
@@ -88,44 +75,25 @@ class Signals:
     interval: float
     gap: float
 
-    @cached_property
-    def _bounds(self) -> tuple[Array, Array]:
+    def arrays(self) -> tuple[Any, ...]:
+        """For `loops`, with each signal's bounds, and its rounding steps from the finest up."""
         reach = np.minimum(self.scale, LARGEST / FARTHEST * 10) * FARTHEST
-        return self.centre - reach, self.centre + reach
-
-    @cached_property
-    def _kinds(self) -> tuple[bool, bool]:
-        return bool(self.counters.any()), bool(self.period.any())
-
-    @cached_property
-    def _finest(self) -> Array:
-        return np.fmin.reduce(self.rounding, axis=-1)
+        own = self.centre, self.scale, self.counters, self.per_second, self.period
+        derived = self.centre - reach, self.centre + reach, np.sort(self.rounding, axis=1)
+        return *plain(*own, *derived), float(self.interval), float(self.gap)
 
     def steps(self, X: Array, times: Array | None) -> Array:
         """The seconds from the row before to each row."""
-        steps = np.full(X.shape[:-1], self.interval)
+        steps = np.full(len(X), self.interval)
         if times is not None:
-            np.subtract(times[1:], times[:-1], out=steps[1:])
+            steps[1:] = np.nan_to_num(np.diff(times), nan=self.interval)
         return steps
 
     def transform(self, X: Array, steps: Array) -> Array:
-        has_counters, has_angles = self._kinds
-        if has_counters:
-            X = np.where(self.counters, rates(X, self._seconds(steps)), X)
-        low, high = self._bounds
-        Z = np.minimum(np.maximum(X, low), high)
-        if has_angles:
-            Z = wrap(Z, self.centre, self.period)
-        Z -= self.centre
-        Z /= self.scale
+        """A counter becomes its rate. That is NaN across a pause, and around a reset."""
+        Z = np.empty(X.shape)
+        loops().signals(self.arrays(), *plain(X, steps), 0, Z)
         return Z
-
-    def rounding_errors(self, X: Array) -> Array | None:
-        """How far each signal may be from the truth through rounding, or None if none can be."""
-        if not (rounded := is_multiple(X, self._finest)).any():
-            return None
-        steps = np.where(is_multiple(X[..., None], self.rounding), self.rounding, 0)
-        return rounded * steps.max(axis=-1) / 2 / self.scale
 
     def in_units(self, Z: Array, spread: Array, X: Array, steps: Array) -> tuple[Array, Array]:
         """Takes signals for the rows `X`, and their spread, back to the sensors' own units."""

@@ -81,7 +81,7 @@ class Donors:
     values: Array
 
     @classmethod
-    def fit(cls, X: Array, sensor: int, older: Index) -> "Donors":
+    def fit(cls, X: Array, sensor: int, older: Index) -> Donors:
         """Every row of `X` has a value of `sensor`."""
         X = X[spread_evenly(len(X), MOST_DONORS)]
         known = np.ma.masked_invalid(np.clip(X[:, older], -1e100, 1e100))

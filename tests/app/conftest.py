@@ -10,6 +10,7 @@ from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
 from faultwatch.app.ingest.timers import Timers
 from faultwatch.app.runtime import Runtime
+from faultwatch.app.scoring import warm_up
 from faultwatch.app.server import create_app
 from faultwatch.app.settings import Settings
 from faultwatch.app.training import workers
@@ -44,6 +45,7 @@ def api(db, monkeypatch):
     monkeypatch.setattr(
         workers.Workers, "reset", lambda self: self._executor and self._executor.shutdown()
     )
+    warm_up.load()
     runtime = Runtime(db, Settings.model_validate({"admin_token": TOKEN}))
     app = create_app(runtime)
     runtime.parts = [runtime.trainer, runtime.writer]  # tests step the others themselves

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from faultwatch.app.ingest.batch import Batch, Series
+from faultwatch.app.ingest.batch import Batch, Block
 from tests.harness import require
 
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -23,5 +23,5 @@ def chromium():
 def take(ingest, asset, times, values):
     """Ingest arrays. The sensors are s0, s1 and so on."""
     sensors = tuple(f"s{i}" for i in range(values.shape[1]))
-    series = Series(asset, sensors, times, values, np.arange(len(times)))
+    series = Block([asset] * len(times), sensors, times, values, np.arange(len(times)))
     ingest(Batch(len(times), [series], history=True))

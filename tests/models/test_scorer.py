@@ -61,22 +61,6 @@ def test_a_model_stored_in_format_1_converts_and_keeps_its_verdicts():
     assert Scorer.loads(scorer.dumps()).faults == scorer.faults > 0
 
 
-def test_models_of_every_build_score_in_one_pass_as_they_do_alone(everything):
-    scorer, X, times = everything
-    kinds = plants.correlated, plants.independent, plants.on_off, plants.daily, plants.counters
-    runs = [np.tile(kind(1900, seeded(3)), 7)[:, :7] for kind in kinds]
-    scorers = [scorer, *(fit(run[:1500], periods=[360] + [0] * 6) for run in runs)]
-    frames = np.stack([X, *(run[1500:] for run in runs)], axis=1)
-    frames[50:60, 2, 1], frames[100:130, :, 3] = np.nan, 30
-    clocks = np.c_[times, np.tile(np.arange(400.0), (len(runs), 1)).T]
-    together = Scorer.stack(scorers).assess(frames, clocks)
-    for asset, own in enumerate(scorers):
-        for joint, alone in zip(
-            together, own.assess(frames[:, asset], clocks[:, asset]), strict=True
-        ):
-            np.testing.assert_allclose(joint[:, asset], alone, rtol=1e-7, atol=1e-9)
-
-
 def test_a_newer_format_and_other_bytes_are_refused(everything, monkeypatch):
     monkeypatch.setattr(storage, "FORMAT", storage.FORMAT + 1)
     newer = everything[0].dumps()

@@ -46,14 +46,14 @@ def _check_options(options: FileOptions) -> ZoneInfo:
         raise InvalidError(f"--decimal takes . or , and not {options.decimal!r}.", "decimal")
     try:
         "".encode(options.encoding or "utf-8")
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise InvalidError(
             f"{options.encoding!r} is not an encoding: give --encoding one such as cp1251.",
             "encoding",
         ) from None
     try:
         return ZoneInfo(options.timezone)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise InvalidError(
             f"{options.timezone!r} is not a time zone: give --timezone one such as Europe/Berlin.",
             "timezone",

@@ -21,7 +21,7 @@ from faultwatch.app.inputs.files.options import FileOptions
 from faultwatch.app.inputs.files.stamps import is_stamp
 
 Row = tuple[int, list[str]]
-Rows = Generator[Row, None, None]
+Rows = Generator[Row]
 
 SAMPLE_ROWS = 1000
 SAMPLE_CELLS = 60_000

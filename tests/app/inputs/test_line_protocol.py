@@ -9,9 +9,11 @@ from tests.plant import START
 def parsed(text, precision="s", **naming):
     batch = line_protocol.to_batch(text.encode(), precision, Naming(**naming))
     found = [
-        (index, series.asset, dict(zip(series.sensors, row, strict=True)), time)
-        for series in batch.series
-        for index, row, time in zip(series.index, series.values.tolist(), series.times, strict=True)
+        (index, asset, dict(zip(b.sensors, row, strict=True)), time)
+        for b in batch.blocks
+        for index, asset, row, time in zip(
+            b.index, b.assets, b.values.tolist(), b.times, strict=True
+        )
     ]
     return [item[1:] for item in sorted(found)], sorted(batch.rejected)
 
@@ -39,7 +41,7 @@ def test_lines_are_named_as_documented(line, asset, values):
 
 def test_settings_choose_the_asset_tag_and_drop_parts():
     line = r'opcua,host=gw,id=ns\=2;s\=P1,unit=p flow=3,Quality="OK (0x0)" 1'
-    assert parsed(line, asset_tag="unit", drop=["measurement", "host", "id"])[0] == [
+    assert parsed(line, asset_tag="unit", drop=("measurement", "host", "id"))[0] == [
         ("p", {"flow": 3}, 1_000_000)
     ]
 
@@ -83,15 +85,16 @@ def test_seconds_sent_as_nanoseconds_are_refused():
     assert parsed(f"m a=1 {START}\nm a=1 {START}000000000", "ns")[1] == [0]
 
 
-def test_the_short_cut_agrees_with_the_grammar(monkeypatch):
+@pytest.mark.parametrize("part_bytes", [2**20, 40])
+def test_a_line_is_read_among_others_as_it_is_alone(monkeypatch, part_bytes):
     random = np.random.default_rng(0)
-    pieces = ["m", "a=1", ",", ",b=2", ",t=v", " ", " 5", " a=1", "=", "i"]
-    text = "\n".join(
-        "m" + "".join(random.choice(pieces, random.integers(1, 6))) for _ in range(5000)
-    )
-    quick = parsed(text)
-    monkeypatch.setattr(line_protocol, "_split_plain", lambda line: None)
-    assert quick == parsed(text) and len(quick[0]) > 50
+    pieces = ["m", "a=1", ",", ",b=2", ",t=v", " ", " 5", " a=1", "=", "i", ',s="x, y"', "\\"]
+    lines = ["m" + "".join(random.choice(pieces, random.integers(1, 6))) for _ in range(3000)]
+    alone = [parsed(line) for line in lines]
+    monkeypatch.setattr(line_protocol, "PART_BYTES", part_bytes)
+    good, bad = parsed("\n".join(lines))
+    assert good == [reading for found, _ in alone for reading in found] and len(good) > 30
+    assert bad == [number for number, (_, refused) in enumerate(alone) if refused]
 
 
 @pytest.mark.parametrize(

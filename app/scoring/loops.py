@@ -1,0 +1,248 @@
+"""Conditioning and scoring as loops that Numba compiles: for one asset's readings, or across a fleet.
+
+A stream comes as the tuple that `Stream.arrays` gives. `conditioning.py` has the rules.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+from numba.typed import List
+
+from faultwatch.app.arrays import Flags, Floats
+from faultwatch.app.scoring import conditioning as c
+from faultwatch.app.scoring.profiles import ERROR_CODES
+from faultwatch.app.scoring.stream import SCORE_UNIT, SOURCES
+from faultwatch.app.times import EARLIEST, SECOND, Times
+from faultwatch.app.tracking.excursions import is_near
+from faultwatch.models import jit
+from faultwatch.models.loops import VALUE, assess
+from faultwatch.models.preprocessing.signals import is_multiple
+from faultwatch.models.scorer import WINDOW
+
+compiled = jit.compiler(*SOURCES)
+register_jitable(is_near)
+
+
+@register_jitable
+def is_error_code(value: float) -> bool:
+    found = abs(value) >= 1e30
+    for code in ERROR_CODES:
+        found |= abs(value) == code
+    return found
+
+
+@compiled
+def error_codes(values: Floats, out: Flags) -> None:
+    for i in range(len(values)):
+        out[i] = abs(values[i]) > 100 and is_error_code(values[i])
+
+
+@compiled
+def condition(
+    rules: Floats, memory: Floats, times: Times, raw: Floats, out: Floats, flags: Any
+) -> None:
+    """Move `memory` past these readings. `out` gets what a model may see, and `flags` the reasons."""
+    width = raw.shape[1]
+    for row in range(len(times)):
+        time, pause = times[row], times[row] - memory[c.TIME, 0]
+        memory[c.TIME, 0] = time
+        # Sensors outside their range: those that read no error code, and those of them that are pinned.
+        away = fixed = fine = finer = 0
+        for j in range(width):
+            value, previous, flag = raw[row, j], memory[c.LAST, j], 0
+            if value == value:
+                memory[c.LAST, j], memory[c.LAST_TIME, j] = value, time
+                flag = c.REPEATED if value == previous else c.MOVED if previous == previous else 0
+            if value == value or pause > rules[c.SILENT_AFTER, j]:
+                memory[c.HEARD, j] = time
+            held = memory[c.LAST, j]
+            if held < rules[c.LOW, j] or held > rules[c.HIGH, j]:
+                flag |= c.OUTSIDE | (c.CODE if is_error_code(held) else 0)
+            counted = flag & (c.OUTSIDE | c.CODE) == c.OUTSIDE and rules[c.IN_USE, j] > 0
+            away += counted
+            fixed += counted and not flag & c.MOVED
+            flags[row, j] = flag
+            finer |= flag & c.REPEATED
+        if (
+            finer
+        ):  # when most sensors have lost digits, a repeat that the rounding explains is no freeze
+            finer = 0
+            for j in range(width):
+                finer += rules[c.FINE, j] == rules[c.FINE, j]
+                fine += is_multiple(memory[c.LAST, j], rules[c.FINE, j])
+
+        left, running = 0, True
+        for j in range(width):
+            flag, held = flags[row, j], memory[c.LAST, j]
+            outside, can_freeze = flag & c.OUTSIDE > 0, rules[c.FROZEN_AFTER, j] > 0
+            if flag & c.MOVED:
+                memory[c.REPEATS, j] = memory[c.RAILED, j] = 0
+            elif flag & c.REPEATED and (can_freeze or (flag & c.CODE and rules[c.NEEDED, j])):
+                rounded = 2 * fine > finer and not outside and is_multiple(held, rules[c.COARSE, j])
+                memory[c.REPEATS, j] += not rounded
+            repeats = memory[c.REPEATS, j]
+            # Sensors that are pinned together, or a zero while others move too, are a machine that
+            # has tripped. So is whatever the `running_when` sensor reads, short of an error code.
+            is_switch = rules[c.ABOVE, j] == rules[c.ABOVE, j]
+            alone = (away if held == 0 else fixed) <= 1 and not is_switch
+            if outside and repeats >= c.STUCK_SAMPLES and (flag & c.CODE or alone):
+                memory[c.RAILED, j] = 1
+            railed = outside and memory[c.RAILED, j] > 0
+            memory[c.RAILED_AGO, j] = 0 if railed else memory[c.RAILED_AGO, j] + 1
+            frozen = repeats >= rules[c.FROZEN_AFTER, j] - 1 and not outside
+            flag |= c.FROZEN * frozen | c.STUCK * (
+                railed or (frozen and repeats >= rules[c.STUCK_AFTER, j])
+            )
+
+            age = time - memory[c.LAST_TIME, j]
+            flag |= c.OVERDUE * (
+                time - memory[c.HEARD, j] > rules[c.SILENT_AFTER, j] and held == held
+            )
+            flag |= c.REPORTING * (age <= rules[c.SILENT_AFTER, j])
+            usable = age <= rules[c.MAX_AGE, j] and memory[c.RAILED_AGO, j] > WINDOW
+            out[row, j] = held if usable and rules[c.IN_USE, j] else np.nan
+            left += out[row, j] == out[row, j] and not frozen
+            if is_switch:  # a broken switch stops nothing
+                if held <= rules[c.ABOVE, j] and not flag & (c.OVERDUE | c.STUCK):
+                    memory[c.STOPPED_AT, 0] = time
+                running = time - memory[c.STOPPED_AT, 0] > rules[c.SETTLE, j]
+            flags[row, j] = flag
+        for j in range(width):
+            if flags[row, j] & c.FROZEN and left:  # a whole frozen reading is scored as it is
+                out[row, j] = np.nan
+            flags[row, j] |= c.RUNNING * running
+
+
+@compiled
+def extend(
+    window: Floats, clock: Floats, layout: Any, times: Times, values: Floats, flags: Any
+) -> Any:
+    """A stream's window, followed by those of these conditioned readings at which the machine runs.
+
+    Returns the planes and steps that `assess` takes, and the seconds of their rows.
+    """
+    columns, restarts, interval, pause = layout
+    kept, count = len(clock), 0
+    for row in range(len(times)):
+        count += flags[row, 0] & c.RUNNING > 0
+    planes, seconds = np.empty((len(window), kept + count, len(columns))), np.empty(kept + count)
+    copy_rows(window, clock, np.intp(0), planes, seconds)
+    at = kept
+    for row in range(len(times)):
+        if flags[row, 0] & c.RUNNING:
+            for j in range(len(columns)):
+                planes[VALUE, at, j] = values[row, columns[j]]
+            seconds[at] = times[row] / SECOND
+            for restart in restarts:  # the model is told of a pause at each
+                seconds[at] += pause * (restart < times[row])
+            at += 1
+    steps = np.empty(kept + count)
+    for row in range(kept + count):
+        known = row > 0 and seconds[row - 1] == seconds[row - 1]
+        steps[row] = seconds[row] - seconds[row - 1] if known else interval
+    return planes, steps, seconds
+
+
+@compiled
+def conclude(scores: Floats, found: Floats) -> bool:
+    """Round the scores as they are stored. Returns whether any sensor is near a limit."""
+    near = False
+    for row in range(len(scores)):
+        scores[row] = np.rint(scores[row] * SCORE_UNIT) / SCORE_UNIT
+        for j in range(found.shape[2]):
+            near |= is_near(found[2, row, j], found[0, row, j], found[3, row, j])
+    return near
+
+
+@compiled
+def copy_rows(planes: Floats, seconds: Floats, start: int, into: Floats, clock: Floats) -> None:
+    """As many rows as both have, from `start` on."""
+    count, width = min(len(clock), len(seconds) - start), planes.shape[2]
+    for plane in range(len(planes)):
+        source, target = planes[plane].reshape(-1)[start * width :], into[plane].reshape(-1)
+        for i in range(count * width):
+            target[i] = source[i]
+    for row in range(count):
+        clock[row] = seconds[start + row]
+
+
+@compiled
+def new_fleet(entry: Any) -> Any:
+    fleet = List()
+    fleet.append(entry)
+    return fleet
+
+
+@compiled
+def enrol(fleet: Any, number: int, entry: Any) -> None:
+    if number < len(fleet):
+        fleet[number] = entry
+    else:
+        fleet.append(entry)
+
+
+@compiled
+def take_calm(
+    fleet: Any, marks: Any, numbers: Times, times: Times, values: Floats, now: int, out: Floats
+) -> None:
+    """Score the readings of many assets, each until one that would set anything in motion.
+
+    `numbers` has each reading's place in `fleet` and `marks`, or -1. `out` gets the asset's id, the
+    time, the score and the model of each reading that is taken, and 0 for the id of any other.
+    A time before `EARLIEST` stands for none.
+    """
+    for row in range(len(times)):
+        out[row, 0] = 0
+        if numbers[row] >= 0:
+            marks[numbers[row]].previous = marks[numbers[row]].newest
+    for row in range(len(times)):  # an asset whose readings are out of order is left whole
+        if numbers[row] >= 0:
+            mark = marks[numbers[row]]
+            time = max(now, mark.previous + 1) if times[row] < EARLIEST else times[row]
+            # The journal keeps times as float64, which is exact until the year 2255.
+            mark.calm &= max(mark.previous, mark.muted_until) < time < 2**53
+            mark.previous = time
+
+    stamp = np.empty(1, np.int64)
+    for row in range(len(times)):
+        if numbers[row] < 0 or not marks[numbers[row]].calm:
+            continue
+        mark, (stream, order) = marks[numbers[row]], fleet[numbers[row]]
+        rules, memory, width = stream[0], stream[1].copy(), len(order)
+        raw, held, flags = (
+            np.empty((1, width)),
+            np.empty((1, width)),
+            np.empty((1, width), np.uint16),
+        )
+        stamp[0] = max(now, mark.newest + 1) if times[row] < EARLIEST else times[row]
+        for j in range(width):
+            raw[0, j] = values[row, order[j]] if order[j] >= 0 else np.nan
+        condition(rules, memory, stamp, raw, held, flags)
+        running = flags[0, 0] & c.RUNNING > 0
+        mark.calm = running != mark.stopped
+        for j in range(width):
+            missing = raw[0, j] != raw[0, j] and rules[c.NEEDED, j] > 0
+            beyond = raw[0, j] > rules[c.HIGH_LIMIT, j] or (
+                running and raw[0, j] < rules[c.LOW_LIMIT, j]
+            )
+            mark.calm &= not (missing or beyond or flags[0, j] & c.STUCK)
+        if not mark.calm:
+            continue
+        _, _, window, clock, layout, model = stream
+        score = np.nan
+        if running and len(layout[0]):
+            planes, steps, seconds = extend(window, clock, layout, stamp, held, flags)
+            doubted = np.zeros(len(layout[0]), np.bool_)
+            scores, found, _ = assess(model, planes, steps, len(clock), doubted)
+            if conclude(scores, found):
+                mark.calm = False
+                continue
+            copy_rows(planes, seconds, len(planes[0]) - len(clock), window, clock)
+            score = scores[0]
+        for i in range(len(memory)):
+            for j in range(width):
+                stream[1][i, j] = memory[i, j]
+        mark.newest = stamp[0]
+        out[row, 0], out[row, 1], out[row, 2] = mark.asset, stamp[0], score
+        out[row, 3] = mark.version if score == score else np.nan
