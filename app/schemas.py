@@ -1,6 +1,6 @@
 """What the API takes and gives. docs/api.md is the prose."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -53,7 +53,6 @@ LabelKind = Literal["fault", "normal", "ignore"]
 AlarmKind = Literal["anomaly", "limit", "silent", "stuck", "unfamiliar"]
 AlarmState = Literal["active", "cleared"]
 Role = Literal["ingest", "viewer", "operator", "admin"]
-Item = TypeVar("Item")
 
 
 class Request(BaseModel):

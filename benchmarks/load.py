@@ -1,6 +1,6 @@
 """Ingest over real HTTP: Faultwatch, the plain baseline and InfluxDB, side by side.
 
-python -m benchmarks.load [--postgres] [--assets 1000]
+python -m benchmarks.load [--postgres] [--assets 300]
 """
 
 import argparse
@@ -61,15 +61,28 @@ def influxdb(folder: Path, stack: ExitStack) -> Program | None:
 
 
 def monitored(server: Server, names: list[str], readings: int = BASELINE_READINGS) -> Source:
-    """Assets that each have a model."""
+    """Assets that each have a model of three regimes. Two in three have context, and one in three
+    also a counter and a labelled fault."""
+    api = server.api
     for name in names:
-        source = Source([name])
-        server.api.call("PATCH", f"/assets/{name}", {"learning_period": 0})
-        server.api.http.post(
-            "/readings?history=true", content=source.json(readings)
-        ).raise_for_status()
+        source, path = Source([name]), f"/assets/{name}"
+        kind, first = source.numbers[0] % 3, source.time
+        if kind:
+            api.post(f"{path}/features", {"name": source.names[0], "role": "context"})
+        rows = source.take(readings + 200)
+        for _, _, values in rows[readings : readings + 100] if kind == 2 else []:
+            values[2] += 4
+        sent = [
+            {"asset": name, "time": t, "values": dict(zip(source.names, v, strict=True))}
+            for _, t, v in rows
+        ]
+        api.send(sent, history=True)
+        if kind == 2:
+            span = {"start": first + readings, "end": first + readings + 99}
+            api.post("/labels", {"asset": name, "kind": "fault", "name": "wear", **span})
+        api.post(f"{path}/models", {"to": first + readings - 1})
     for name in names:
-        server.api.settle(name)
+        api.settle(name)
     return Source(names, start=source.time)
 
 
@@ -84,7 +97,7 @@ def compare(
 ) -> float:
     """The median of many short rounds, in each of which the services take turns."""
     others = [Source(source.assets, start=source.time) for source in sources]
-    turns = [(sources, lines, count), (others, False, max(count // 4, 4)), (others, True, count)]
+    turns = [(sources, lines, count), (others, False, max(count // 8, 4)), (others, True, count)]
     rounds = [
         [
             rate(port, senders, size, as_lines, requests) if port else np.nan
@@ -93,9 +106,8 @@ def compare(
         for _ in range(ROUNDS)
     ]
     ours, plain, influx = np.median(rounds, axis=0)
-    print(
-        f"| {name} | {ours:,.0f} | {plain:,.0f} | {ours / plain:.1f} | {influx:,.0f} |", flush=True
-    )
+    rates = f"{ours:,.0f} | {influx:,.0f} | {ours / influx:.2f} | {plain:,.0f} | {ours / plain:.1f}"
+    print(f"| {name} | {rates} |", flush=True)
     return ours
 
 
@@ -130,38 +142,38 @@ def main() -> None:
         "--postgres", action="store_true", help="run Faultwatch on a PostgreSQL of its own"
     )
     parser.add_argument(
-        "--assets", type=int, default=1000, help="in the fleet's row; 0 leaves it out"
+        "--assets", type=int, default=300, help="in the fleet's row; 0 leaves it out"
     )
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         database = stack.enter_context(Postgres()).new_database() if options.postgres else None
-        server = stack.enter_context(Server(folder, database))
+        server = stack.enter_context(Server(folder, database, line_drop="measurement"))
         influx = influxdb(folder, stack)
         ports = [
             server.port,
             stack.enter_context(plain_service(folder)).port,
             influx and influx.port,
         ]
-        sources = [monitored(server, [f"client-{i}"]) for i in range(16)]
+        sources = [monitored(server, [f"client-{i}"]) for i in range(17)]
 
-        print(
-            "| Readings a second | Faultwatch | Plain baseline | Ratio | InfluxDB |\n|---|--:|--:|--:|--:|"
-        )
+        print("| Readings a second | Faultwatch | InfluxDB | Share | Plain | Ratio |")
+        print("|---|--:|--:|--:|--:|--:|")
         rates = [
-            compare(name, sources[:clients], size, lines, count, ports)
+            compare(name, sources[1 : 1 + clients], size, lines, count, ports)
             for name, clients, size, lines, count in CASES
         ]
         if options.assets:
-            fleet = monitored(server, [f"asset-{i}" for i in range(options.assets)], 1000)
+            fleet = monitored(server, [f"asset-{i}" for i in range(options.assets)])
             drive(server.port, [fleet.requests(1, 1)], 60)  # the first request loads every model
-            name = f"Lists of {options.assets:,}, each reading for another asset"
-            compare(name, [fleet], options.assets, False, 5, ports)
-        latency_during_retraining(server, sources, rates[2], 15)
+            for form, lines in (("JSON", False), ("line protocol", True)):
+                name = f"One reading for each of {options.assets:,} assets, {form}"
+                compare(name, [fleet], options.assets, lines, 60_000 // options.assets, ports)
+        latency_during_retraining(server, sources[1:], rates[2], 15)
         process = psutil.Process(server.process.pid)
         memory = sum(p.memory_info().rss for p in [process, *process.children()])
         print(
-            f"Memory with {options.assets + 17:,} assets, the trainer included: {memory / 2**20:,.0f} MiB."
+            f"Memory with {options.assets + 18:,} assets, the trainer included: {memory / 2**20:,.0f} MiB."
         )
 
 

@@ -15,21 +15,34 @@ from tests.plant import START
 
 
 class Source:
-    """Healthy readings of correlated sensors, one a second for each asset."""
+    """Healthy readings of pumps, one a second for each asset.
+
+    The first sensor is a set point that moves among three values, and the next ones follow it along
+    curves. The last is a counter on every third asset, and otherwise noise.
+    """
 
     def __init__(
         self, assets: Sequence[str], sensors: int = 8, start: int = START - 200 * 86400
     ) -> None:
         self.assets, self.time = list(assets), start
         self.names = [f"sensor{j}" for j in range(sensors)]
-        self.random = np.random.default_rng(0)
+        self.numbers = np.array([int("0" + re.sub(r"\D", "", name)) for name in assets])
+        self.random = np.random.default_rng([start, *self.numbers[:1]])
 
-    def values(self, count: int) -> np.ndarray:
-        shared = 0.6 * self.random.standard_normal((count, 1))
-        return (50 + shared + 0.8 * self.random.standard_normal((count, len(self.names)))).round(4)
+    def values(self, seconds: int) -> np.ndarray:
+        """For these next seconds, each asset in turn."""
+        number, width = np.tile(self.numbers, seconds), len(self.names)
+        times = np.repeat(self.time + np.arange(seconds), len(self.assets))
+        speed = np.array([40, 50, 60, 50])[(times + 37 * number) // 150 % 4][:, None]
+        values = 20 * (speed / 50) ** (np.arange(width) % 4)
+        values += 0.2 * self.random.standard_normal((len(times), 1))
+        values += 0.3 * self.random.standard_normal(values.shape)
+        values[:, :1] = speed
+        values[:, -1] = np.where(number % 3 == 2, times % 10**8 / 4, values[:, -1])
+        return values.round(4)
 
     def take(self, seconds: int) -> list[tuple[str, int, list[float]]]:
-        values = self.values(seconds * len(self.assets))
+        values = self.values(seconds)
         times = np.repeat(self.time + np.arange(seconds), len(self.assets))
         self.time += seconds
         return list(zip(self.assets * seconds, times.tolist(), values.tolist(), strict=True))
@@ -48,7 +61,7 @@ class Source:
         return orjson.dumps(items[0] if len(items) == 1 else items)
 
     def lines(self, seconds: int) -> bytes:
-        line = "{} " + ",".join(f"{name}={{}}" for name in self.names) + " {}000000000"
+        line = "pump,asset={} " + ",".join(f"{name}={{}}" for name in self.names) + " {}000000000"
         return "\n".join(
             line.format(asset, *values, at) for asset, at, values in self.take(seconds)
         ).encode()

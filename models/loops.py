@@ -203,11 +203,12 @@ def slack(model: Any, planes: Array, first: int, held: Array, missing: Mask) -> 
 @compiled
 def _medians(values: Array, d: int, out: Array) -> None:
     """Of every five rows, which removes spikes of one or two readings. Rows lie end to end."""
+    # Slices, and not sums in the index, let the compiler use vector instructions.
+    a, b, c, e, newest = values, values[d:], values[2 * d :], values[3 * d :], values[4 * d :]
     for i in range(len(out)):
-        a, b, c, e = values[i], values[i + d], values[i + 2 * d], values[i + 3 * d]
         # The middle two of the four earlier rows bound the median.
-        one, other = max(min(a, b), min(c, e)), min(max(a, b), max(c, e))
-        out[i] = min(max(values[i + 4 * d], min(one, other)), max(one, other))
+        one, other = max(min(a[i], b[i]), min(c[i], e[i])), min(max(a[i], b[i]), max(c[i], e[i]))
+        out[i] = min(max(newest[i], min(one, other)), max(one, other))
 
 
 @compiled
@@ -230,37 +231,50 @@ def statistics(parts: Any, found: Array, Z: Array, regular: Mask, out: Array) ->
     """For all rows but the first `WINDOW`. `out` is (rows, checks, sensors)."""
     _, high, _, _, _, valley, bounds, largest_step, middle = parts
     n, d = Z.shape
-    both, quick = np.empty(n * 2 * d), np.empty((n - 4) * 2 * d)
-    for row in range(n):
-        for j in range(d):
-            known = Z[row, j] == Z[row, j]
-            both[2 * d * row + j] = found[row, j] if known else 0.0
-            both[2 * d * row + d + j] = Z[row, j] if known else middle[j]
-    _medians(both, 2 * d, quick)
-    slow = np.empty((n - 4) * 4 * d)
-    for row in range(4, n):
-        at = 4 * d * (row - 4)
-        for j in range(2 * d):
-            slow[at + j] = min(max(quick[at // 2 + j], bounds[0, j]), bounds[1, j])
-        for j in range(d):
-            step, z = abs(found[row, j] - found[row - 1, j]), Z[row, j]
-            step = step if step == step else high[NOISE, j]
-            slow[at + 2 * d + j] = min(step, largest_step[j]) * regular[row]
-            depth = min(z - valley[0, j], valley[1, j] - z)
-            slow[at + 3 * d + j] = depth if depth > 0 else 0.0
-    quick = quick[(LONG - SHORT) * 2 * d :]
-    _sums(quick, 2 * d, SHORT)
-    _sums(slow, 4 * d, LONG)
+    both, quick = np.empty((n, 2, d)), np.empty((n - 4, 2, d))
+    # Rows are the inner loops here, since a few sensors would make them too short to be quick.
+    for j in range(d):
+        usual = middle[j]
+        for row in range(n):
+            residual, z = found[row, j], Z[row, j]
+            both[row, 0, j], both[row, 1, j] = (residual, z) if z == z else (0.0, usual)
+    _medians(both.reshape(-1), 2 * d, quick.reshape(-1))
+    slow, before, now, levels, regular = (
+        np.empty((n - 4, 4, d)),
+        found[3:],
+        found[4:],
+        Z[4:],
+        regular[4:],
+    )
+    for j in range(d):
+        usual, most, floor, ceiling = high[NOISE, j], largest_step[j], valley[0, j], valley[1, j]
+        least_shift, most_shift = bounds[0, j], bounds[1, j]
+        least_level, most_level = bounds[0, d + j], bounds[1, d + j]
+        for row in range(n - 4):
+            step, z = abs(now[row, j] - before[row, j]), levels[row, j]
+            depth = min(z - floor, ceiling - z)
+            slow[row, 0, j] = min(max(quick[row, 0, j], least_shift), most_shift)
+            slow[row, 1, j] = min(max(quick[row, 1, j], least_level), most_level)
+            slow[row, 2, j] = min(step if step == step else usual, most) * regular[row]
+            slow[row, 3, j] = depth if depth > 0 else 0.0
+    quick, now, levels = quick[LONG - SHORT :], found[WINDOW:], Z[WINDOW:]
+    _sums(quick.reshape(-1), 2 * d, SHORT)
+    _sums(slow.reshape(-1), 4 * d, LONG)
     for row in range(n - WINDOW):
-        at = 4 * d * row
         for j in range(d):
-            out[row, LEAP, j], out[row, READING, j] = Z[row + WINDOW, j], found[row + WINDOW, j]
-            out[row, SHIFT, j] = quick[at // 2 + j] / SHORT
-            out[row, LEVEL, j] = quick[at // 2 + d + j] / SHORT
-            out[row, SLOW_SHIFT, j] = slow[at + j] / LONG
-            out[row, SLOW_LEVEL, j] = slow[at + d + j] / LONG
-            out[row, NOISE, j] = slow[at + 2 * d + j] / LONG
-            out[row, BETWEEN, j] = slow[at + 3 * d + j] / LONG
+            out[row, LEAP, j], out[row, READING, j] = levels[row, j], now[row, j]
+            out[row, SHIFT, j], out[row, LEVEL, j] = (
+                quick[row, 0, j] / SHORT,
+                quick[row, 1, j] / SHORT,
+            )
+            out[row, SLOW_SHIFT, j], out[row, SLOW_LEVEL, j] = (
+                slow[row, 0, j] / LONG,
+                slow[row, 1, j] / LONG,
+            )
+            out[row, NOISE, j], out[row, BETWEEN, j] = (
+                slow[row, 2, j] / LONG,
+                slow[row, 3, j] / LONG,
+            )
 
 
 @compiled

@@ -148,7 +148,7 @@ def _learn_cohort(
     sensors never depend on them, so those stay under the guard of their own baseline.
     """
     regression, outside, ordinary = scorer.regression, scorer.extrapolation, rows.ordinary(shown)
-    older = older[np.isnan(Z[np.ix_(ordinary, older)]).mean(axis=0) < 0.5]
+    older = older[np.isnan(Z[ordinary][:, older]).mean(axis=0) < 0.5]
     columns, own = np.r_[older, members], len(older) + np.arange(len(members))
 
     def inputs(signals: Array) -> Array:

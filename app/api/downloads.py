@@ -52,7 +52,7 @@ def readings(db: Database, asset: Asset, start: int, end: int) -> StreamingRespo
                 for score, model in results
             ]
             yield "".join(
-                map("{},{},{}\r\n".format, format_times(rows.times), cells, flags, strict=False)
+                map("{},{},{}\r\n".format, format_times(rows.times), cells, flags, strict=True)
             )
 
     return _attachment(pages(start), f"{asset.name} readings.csv")

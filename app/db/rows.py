@@ -5,6 +5,7 @@ sensor changes no old chunk.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -95,17 +96,11 @@ def records(asset_id: int, rows: Rows, pack: bool) -> list[Record]:
         span = rows.times.item(-1), rows.times.item(0)
         return [(asset_id, *span, len(rows), None, None, encoding.plain(rows))]
     edges = np.linspace(0, len(rows), max(len(rows) // CHUNK, 1) + 1).astype(int).tolist()
-    return [
-        (
-            asset_id,
-            part.times.item(-1),
-            part.times.item(0),
-            len(part),
-            *summaries.of(part),
-            encoding.packed(part),
-        )
-        for part in map(rows.__getitem__, map(slice, edges, edges[1:], strict=False))
-    ]
+    found = []
+    for part in (rows[start:end] for start, end in pairwise(edges)):
+        span = part.times.item(-1), part.times.item(0)
+        found.append((asset_id, *span, len(part), *summaries.of(part), encoding.packed(part)))
+    return found
 
 
 def insert(tx: Tx, new: Sequence[Record]) -> None:

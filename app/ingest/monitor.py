@@ -264,7 +264,7 @@ class Monitor:
             added = added - (known.values == known.values).sum(axis=0)
         if self.unlearnt or 0 in state.samples:
             self._welcome(rows.times, present, np.flatnonzero(added).tolist())
-        state.samples = list(map(int.__add__, state.samples, added.tolist(), strict=False))
+        state.samples = list(map(int.__add__, state.samples, added.tolist(), strict=True))
 
     def _welcome(self, times: Times, present: Flags, slots: list[int]) -> None:
         """Note each sensor's first sample, and start learning those that the model lacks."""

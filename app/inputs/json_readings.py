@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from datetime import datetime
 from functools import cache
-from itertools import chain
+from itertools import chain, repeat
+from operator import floordiv, itemgetter, sub
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pydantic_core import from_json
 from faultwatch.app import limits
 from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.ingest.batch import NO_TIME, Batch, check_size
-from faultwatch.app.times import EARLIEST, EPOCH, SECOND, Times, from_unix, parse_time
+from faultwatch.app.times import EARLIEST, EPOCH, LATEST, MICROSECOND, Times, from_unix, parse_time
 
 Timezones = Callable[[str], str]
 # Also the limit for one reading, which the most sensors with the longest names do not reach.
@@ -20,6 +21,7 @@ PART_BYTES = 2**20
 _BOM = b"\xef\xbb\xbf"
 _MARKS = np.isin(np.arange(256), list(b'"{}[],'))
 _NESTING = np.isin(np.arange(256), list(b"{[")).astype(int) - np.isin(np.arange(256), list(b"}]"))
+_ASSET, _TIME, _VALUES = map(itemgetter, ("asset", "time", "values"))
 _KEYS = {"asset", "time", "values"}
 _SHAPE = 'A reading looks like {"asset": "pump-1", "time": "2026-05-01T10:00:00Z", "values": {"pressure": 3.1}}.'
 
@@ -47,7 +49,8 @@ def _parts(body: bytes) -> list[tuple[int, int]]:
         )
     if body[end:][:1] != b"]":
         raise InvalidError(f"The body is not JSON: its list does not end. {_SHAPE}", "body")
-    parts, count, start = [], 1, start + 1
+    parts: list[tuple[int, int]] = []
+    count, start = 1, start + 1
     while True:
         window = text[start : min(start + PART_BYTES, end)]
         marks = np.flatnonzero(_MARKS[window])
@@ -81,11 +84,15 @@ def to_batch(document: Any, timezones: Timezones, asset: str | None = None) -> B
     items = document if isinstance(document, list) else [document]
     batch = Batch(len(items))
     shapes: dict[tuple[str, ...], list[int]] = {}
+    last, alike = None, []
     for index, item in enumerate(items):
         try:
             if len(item) != 3 or "time" not in item or type(item["asset"]) is not str:
                 _complete(item, asset)
-            shapes.setdefault(tuple(item["values"].keys()), []).append(index)
+            # Comparing with the last is quicker than hashing, as the decoder shares equal keys.
+            if (sensors := tuple(item["values"].keys())) != last:
+                last, alike = sensors, shapes.setdefault(sensors, [])
+            alike.append(index)
         except InvalidError as error:
             batch.rejected[index] = str(error)
         except TypeError, KeyError, AttributeError:
@@ -94,17 +101,12 @@ def to_batch(document: Any, timezones: Timezones, asset: str | None = None) -> B
     for sensors, indices in shapes.items():
         group = items if len(indices) == len(items) else [items[i] for i in indices]
         try:
-            times, values = (
-                _quick_times([item["time"] for item in group]),
-                _values(group, len(sensors)),
-            )
+            times, values = _quick_times(list(map(_TIME, group))), _values(group, len(sensors))
         except TypeError, ValueError, OverflowError:
             indices, times = _one_by_one(batch, items, indices, timezones)
             group = [items[i] for i in indices]
             values = _values(group, len(sensors))
-        batch.add(
-            [item["asset"] for item in group], sensors, times, values, np.array(indices, np.int64)
-        )
+        batch.add(list(map(_ASSET, group)), sensors, times, values, np.array(indices, np.int64))
     return batch
 
 
@@ -118,28 +120,25 @@ def _complete(item: dict[str, Any], asset: str | None) -> None:
 
 
 def _values(group: list[Any], width: int) -> np.ndarray:
-    cells = chain.from_iterable([item["values"].values() for item in group])
+    cells = chain.from_iterable(map(dict.values, map(_VALUES, group)))
     return np.fromiter(cells, np.float64, len(group) * width).reshape(len(group), width)
 
 
 def _quick_times(stamps: list[Any]) -> Times:
     """The times, if they are all of one plain kind. Anything else raises, for a closer look."""
-    kinds = set(map(type, stamps))
-    if kinds == {type(None)}:
+    if type(stamps[0]) is str:
+        # A time with no offset cannot be subtracted from one that has.
+        spans = map(sub, map(datetime.fromisoformat, stamps), repeat(EPOCH))
+        micros = list(map(floordiv, spans, repeat(MICROSECOND)))
+    elif (kinds := set(map(type, stamps))) == {type(None)}:
         return np.array([NO_TIME] * len(stamps))
-    if kinds <= {int, float}:
-        times = from_unix(np.array(stamps, np.float64))
-        first, last = times.min(), times.max()
+    elif kinds <= {int, float}:
+        micros = from_unix(np.array(stamps, np.float64)).tolist()
     else:
-        # A float holds these seconds to the microsecond until the year 2106.
-        seconds = [
-            (moment - EPOCH).total_seconds() for moment in map(datetime.fromisoformat, stamps)
-        ]
-        times = np.rint(np.array(seconds) * SECOND).astype(np.int64)
-        first, last = min(seconds) * SECOND, max(seconds) * SECOND
-    if first < EARLIEST or last > 2**32 * SECOND:
+        raise TypeError
+    if min(micros) < EARLIEST or max(micros) > LATEST:
         raise ValueError
-    return times
+    return np.array(micros, np.int64)
 
 
 def _one_by_one(

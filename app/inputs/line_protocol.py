@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -26,17 +25,6 @@ NANOSECONDS = {
 PART_BYTES = 2**20
 
 _KEY = r"(?:[^\\,= \n]|\\.)++"
-_STRING = r'"(?:[^"\\]++|\\[\s\S])*+"'
-# A string's value may hold spaces and line ends, so lines are not simply what lies between them.
-_FIELDS = rf'(?:[^\\" \n]++|\\.|(?<=[^\\]=){_STRING}(?=[, \t\n]|\Z)|(?<!=)")++'
-# The head, fields and time of a line; or nothing, for a comment; or the whole of a bad line.
-_LINE = re.compile(
-    rf"^[ \t]*+(?:#.*|((?:[^\\ \n]++|\\.)++) ++({_FIELDS})(?: ++(\S++))?[^\S\n]*+$|(.*))",
-    re.MULTILINE,
-)
-_VALUE = re.compile(rf"=(?<!\\=)({_STRING}|[^,=\n]*+(?:(?<=\\)=[^,=\n]*+)*+)")
-_EQUALS = re.compile(r"(?<!\\)=")
-_KEYS = re.compile(rf"{_KEY}=(?:,{_KEY}=)*+")
 _SERIES = re.compile(rf"((?:[^\\,]|\\.)++)((?:,{_KEY}=(?:[^\\,]|\\.)++)*+)")
 _TAG = re.compile(rf",({_KEY})=((?:[^\\,]|\\.)++)")
 _ESCAPE = re.compile(r"\\([,= ])")
@@ -73,66 +61,61 @@ def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
     """A reading's index is its line's, counted from 0."""
     if precision not in NANOSECONDS:
         raise InvalidError(f"`precision` must be one of {', '.join(NANOSECONDS)}.", "precision")
-    # Bytes that are not UTF-8 then spoil only the names that hold them.
-    text = body.decode("utf-8-sig", "surrogateescape").rstrip()
-    text = text.replace("\r\n", "\n") if "\r" in text else text
-    batch = Batch(text.count("\n") + 1)
-    heads, fields, stamps, bad = zip(*_LINE.findall(text), strict=True)
-    index = np.arange(len(heads))
-    if len(heads) < batch.size:
-        index[1:] += np.cumsum([part.count("\n") for part in fields[:-1]], dtype=np.int64)
-    for row, line in enumerate(bad if any(bad) else ()):
-        if line.strip():
-            batch.rejected[int(index[row])] = f"{line[:80]!r:.80}: {_SHAPE}."
-    sizes = np.fromiter(map(len, fields), np.int64, len(fields))
-    batch.reject(index[sizes > PART_BYTES], f"The limit for one line is {PART_BYTES // 2**20} MiB.")
+    from faultwatch.app.inputs import line_scanner as scanner  # Numba is slow to import
 
-    rows = np.flatnonzero((sizes > 0) & (sizes <= PART_BYTES))
-    for part in np.split(rows, np.flatnonzero(np.diff(sizes[rows].cumsum() // PART_BYTES)) + 1):
-        for keys, alike, cells in _by_keys(_pick(fields, part)):
-            own = part[alike]
-            lines = _Lines(index[own], _pick(heads, own), _pick(stamps, own), cells)
-            _add(batch, keys, lines, NANOSECONDS[precision], naming)
+    body = body.removeprefix(b"\xef\xbb\xbf").rstrip()
+    body = (body.replace(b"\r\n", b"\n") if b"\r" in body else body) + b"\n"
+    batch, text = Batch(body.count(b"\n")), np.frombuffer(body, np.uint8)
+    out = np.empty((4, 2 * min(len(body), PART_BYTES) + 8), np.uint8)
+    found, at, number = np.empty((batch.size, 3), np.int64), 0, 0
+    while at < len(body):
+        sizes = np.zeros(4, np.int64)
+        at, number, count = scanner.scan(text, at, number, PART_BYTES, out, sizes, found)
+        index, starts, values = found[:count].T.copy()
+        for row in np.flatnonzero(values < 0).tolist():
+            line = body[starts[row] : starts[row] + 80].partition(b"\n")[0].decode(errors="replace")
+            why = _SHAPE if values[row] == scanner.BAD else "the limit for one line is 1 MiB"
+            batch.rejected[int(index[row])] = f"{line!r:.80}: {why}."
+        # Bytes that are not UTF-8 spoil only the names that hold them.
+        heads, keys, cells, stamps = (
+            part[:size].tobytes().decode(errors="surrogateescape").split("\n")[:-1]
+            for part, size in zip(out, sizes.tolist(), strict=True)
+        )
+        lines = _Lines(index[values >= 0], heads, stamps, cells)
+        for shape, alike in _by_keys(keys, values[values >= 0], lines):
+            _add(batch, shape, alike, NANOSECONDS[precision], naming)
     return batch
 
 
 class _Lines(NamedTuple):
-    """Lines with the same keys. `cells` has their values as text, line after line."""
+    """`cells` has their values as text, line after line. A string is a lone quote there."""
 
     places: Times
-    heads: Sequence[str]
-    stamps: Sequence[str]
+    heads: list[str]
+    stamps: list[str]
     cells: list[str]
 
 
-def _pick(items: Sequence[str], rows: Times) -> Sequence[str]:
-    return items if len(rows) == len(items) else [items[row] for row in rows.tolist()]
-
-
-def _by_keys(fields: Sequence[str]) -> Iterator[tuple[str, Times, list[str]]]:
-    """For each text that lines have around their values, as in `a=,b=`: those lines, and their values."""
-    pieces = _VALUE.split("\n".join(fields))
-    shapes, cells = "=".join(pieces[::2]).split("\n")[: len(fields)], pieces[1::2]
+def _by_keys(keys: list[str], counts: Times, lines: _Lines) -> Iterator[tuple[str, _Lines]]:
+    if keys and keys.count(keys[0]) == len(keys):
+        yield keys[0], lines
+        return
     rows: dict[str, list[int]] = {}
-    for row, shape in enumerate(shapes):
+    for row, shape in enumerate(keys):
         rows.setdefault(shape, []).append(row)
-    counts = {shape: len(_EQUALS.findall(shape)) for shape in rows}
-    starts = [0, *accumulate(map(counts.__getitem__, shapes))] if len(rows) > 1 else []
+    starts = [0, *counts.cumsum().tolist()]
     for shape, own in rows.items():
-        found = (
-            [c for row in own for c in cells[starts[row] : starts[row + 1]]] if starts else cells
-        )
-        yield shape, np.array(own), found
+        cells = [cell for row in own for cell in lines.cells[starts[row] : starts[row + 1]]]
+        heads, stamps = ([column[row] for row in own] for column in (lines.heads, lines.stamps))
+        yield shape, _Lines(lines.places[own], heads, stamps, cells)
 
 
 def _add(batch: Batch, shape: str, lines: _Lines, unit: int, naming: Naming) -> None:
-    if not _KEYS.fullmatch(shape):
-        return batch.reject(lines.places, f"Its fields cannot be read: {_SHAPE}.")
-    keys = [_ESCAPE.sub(r"\1", key) for key in re.findall(rf"({_KEY})=", shape)]
+    keys = [_ESCAPE.sub(r"\1", key) for key in re.findall(rf"({_KEY})=,", shape)]
     problems: dict[int, str] = {}
     keys, values = _values(keys, lines.cells, problems)
     if not keys:
-        return None
+        return
     times = _times(lines.stamps, unit, problems)
 
     names = {head: _names(naming, head) for head in set(lines.heads)}
@@ -154,7 +137,6 @@ def _add(batch: Batch, shape: str, lines: _Lines, unit: int, naming: Naming) -> 
             batch.reject(lines.places[which], "Each field needs a name of its own.")
         else:
             batch.add(assets, sensors, times[which], values[which], lines.places[which])
-    return None
 
 
 def _names(naming: Naming, head: str) -> tuple[str, str] | None:
@@ -175,7 +157,7 @@ def _values(
         try:
             columns[place] = np.array(column, np.float64)
         except ValueError:
-            strings = [len(cell) > 1 and cell[0] == '"' == cell[-1] for cell in column]
+            strings = [cell == '"' for cell in column]
             metrics.SKIPPED_FIELDS.inc(sum(strings))
             if not all(strings):
                 pairs = enumerate(zip(column, strings, strict=True))

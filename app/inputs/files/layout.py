@@ -55,7 +55,7 @@ class Layout:
                 ":".join(part.strip().zfill(2) for part in (*row, "0")[:3]) if all(row) else ""
                 for row in zip(clocks, *parts, strict=True)
             ]
-        return list(map(stamps.join, days, map(stamps.spell_clock, clocks), strict=False))
+        return list(map(stamps.join, days, map(stamps.spell_clock, clocks), strict=True))
 
     @property
     def time_columns(self) -> list[int]:

@@ -139,7 +139,7 @@ class StampReader:
     def _read_each(
         self, lines: Sequence[int], cells: Sequence[str]
     ) -> tuple[Times, NDArray[np.bool_]]:
-        times, local = zip(*map(self._read_cell, lines, cells, strict=False), strict=True)
+        times, local = zip(*map(self._read_cell, lines, cells, strict=True), strict=True)
         return np.array(times, np.int64), np.array(local, bool)
 
     def _read_cell(self, line: int, cell: str) -> tuple[int, bool]:

@@ -38,7 +38,7 @@ def test_a_fleets_single_readings_fare_as_each_assets_list_does(api, monkeypatch
         for name in (f"single-{seed}", f"list-{seed}"):
             pump = Pump(name, seed)
             api.baseline(pump, 400)
-            api.call("PATCH", f"/assets/{name}/features/pressure", {"high": 21.8})
+            api.call("PATCH", f"/assets/{name}/features/pressure", {"high": 22.6})
             readings = eventful(pump, np.random.default_rng(seed))
             api.send(readings) if name.startswith("list") else fleet.append(readings)
     taken, add = [], journal.Journal.add
