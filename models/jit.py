@@ -12,12 +12,15 @@ HERE = Path(__file__).parent
 SOURCES = [
     HERE / name
     for name in (
-        "loops.py",
+        "loops/__init__.py",
+        "loops/departures.py",
+        "loops/verdicts.py",
         "scorer.py",
         "faults/model.py",
         "novelty/checks.py",
         "novelty/extrapolation.py",
         "novelty/residuals.py",
+        "novelty/window.py",
         "preprocessing/signals.py",
     )
 ]

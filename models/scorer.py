@@ -20,6 +20,7 @@ from faultwatch.models.novelty.checks import (
 )
 from faultwatch.models.novelty.extrapolation import Extrapolation
 from faultwatch.models.novelty.residuals import Regression, SupportVectors
+from faultwatch.models.novelty.window import VALUE, Window
 from faultwatch.models.preprocessing.signals import RATE_ROWS, Signals
 from faultwatch.models.svm.imputation import Donors
 
@@ -192,16 +193,14 @@ class Scorer:
 
     def _run(self, X: Array, steps: Array, without: Mask | None) -> tuple[Array, ...]:
         """The planes of `loops.assess` for these rows, and its results for all but the first window."""
-        planes, steps = (
-            blank_planes(checks.WINDOW + len(X), X.shape[1]),
-            np.r_[np.zeros(checks.WINDOW), steps],
-        )
-        planes[0, checks.WINDOW :] = X
+        first = checks.WINDOW
+        window = Window.blank(first + len(X), X.shape[1])
+        window.planes[VALUE, first:], window.steps[first:] = X, steps
         without = np.zeros(X.shape[1], bool) if without is None else without
         scores, others, statistics = loops().assess(
-            self.arrays, planes, steps, checks.WINDOW, without
+            self.arrays, window, first, first + len(X), without
         )
-        return planes[:, checks.WINDOW :], scores[WINDOW:], others[:, WINDOW:], statistics[WINDOW:]
+        return window.planes[:, first:], scores[WINDOW:], others[:, WINDOW:], statistics[WINDOW:]
 
     def _expected(self, X: Array, steps: Array, without: Mask) -> tuple[Array, Array]:
         """Each sensor's healthy value and its band, given the sensors that are not in `without`."""
@@ -244,10 +243,3 @@ def no_model() -> tuple[Any, ...]:
         Faults.none(),
     )
     return *(part.arrays() for part in parts), True
-
-
-def blank_planes(rows: int, sensors: int) -> Array:
-    """What `loops.assess` keeps of rows that have no values: no signals, and no slack."""
-    planes = np.zeros((5, rows, sensors))
-    planes[:3] = np.nan
-    return planes

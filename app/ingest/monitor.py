@@ -53,7 +53,7 @@ class Monitor:
         # Roughly, in bytes: a wide model is mostly square matrices.
         self.size = 10_000 + 800 * asset.width
         if model:
-            self.size += 30_000 + 6000 * len(model.slots) + 24 * len(model.slots) ** 2
+            self.size += 30_000 + 10_000 * len(model.slots) + 24 * len(model.slots) ** 2
         self._stream: Stream | None = None
         self._pending: Rows | None = None
 

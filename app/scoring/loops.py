@@ -12,11 +12,12 @@ from numba.typed import List
 from faultwatch.app.arrays import Flags, Floats
 from faultwatch.app.scoring import conditioning as c
 from faultwatch.app.scoring.profiles import ERROR_CODES
-from faultwatch.app.scoring.stream import SCORE_UNIT, SOURCES
+from faultwatch.app.scoring.stream import KEPT, SCORE_UNIT, SOURCES
 from faultwatch.app.times import EARLIEST, SECOND, Times
 from faultwatch.app.tracking.excursions import is_near
 from faultwatch.models import jit
-from faultwatch.models.loops import VALUE, assess
+from faultwatch.models.loops import assess
+from faultwatch.models.novelty.window import PLANES, TERMS, VALUE
 from faultwatch.models.preprocessing.signals import is_multiple
 from faultwatch.models.scorer import WINDOW
 
@@ -115,20 +116,12 @@ def condition(
 
 
 @compiled
-def extend(
-    window: Floats, clock: Floats, layout: Any, times: Times, values: Floats, flags: Any
-) -> Any:
-    """A stream's window, followed by those of these conditioned readings at which the machine runs.
+def extend(window: Any, at: int, layout: Any, times: Times, values: Floats, flags: Any) -> int:
+    """Put those of these conditioned readings at which the machine runs into a window, from row `at`.
 
-    Returns the planes and steps that `assess` takes, and the seconds of their rows.
+    Returns the row after them.
     """
-    columns, restarts, interval, pause = layout
-    kept, count = len(clock), 0
-    for row in range(len(times)):
-        count += flags[row, 0] & c.RUNNING > 0
-    planes, seconds = np.empty((len(window), kept + count, len(columns))), np.empty(kept + count)
-    copy_rows(window, clock, np.intp(0), planes, seconds)
-    at = kept
+    (planes, _, steps, seconds), (columns, restarts, interval, pause) = window, layout
     for row in range(len(times)):
         if flags[row, 0] & c.RUNNING:
             for j in range(len(columns)):
@@ -136,12 +129,10 @@ def extend(
             seconds[at] = times[row] / SECOND
             for restart in restarts:  # the model is told of a pause at each
                 seconds[at] += pause * (restart < times[row])
+            step = seconds[at] - seconds[at - 1]
+            steps[at] = step if step == step else interval
             at += 1
-    steps = np.empty(kept + count)
-    for row in range(kept + count):
-        known = row > 0 and seconds[row - 1] == seconds[row - 1]
-        steps[row] = seconds[row] - seconds[row - 1] if known else interval
-    return planes, steps, seconds
+    return at
 
 
 @compiled
@@ -156,15 +147,20 @@ def conclude(scores: Floats, found: Floats) -> bool:
 
 
 @compiled
-def copy_rows(planes: Floats, seconds: Floats, start: int, into: Floats, clock: Floats) -> None:
-    """As many rows as both have, from `start` on."""
-    count, width = min(len(clock), len(seconds) - start), planes.shape[2]
-    for plane in range(len(planes)):
-        source, target = planes[plane].reshape(-1)[start * width :], into[plane].reshape(-1)
-        for i in range(count * width):
-            target[i] = source[i]
-    for row in range(count):
-        clock[row] = seconds[start + row]
+def _copy(source: Floats, target: Floats, count: int) -> None:
+    for i in range(count):
+        target[i] = source[i]
+
+
+@compiled
+def keep(window: Any, end: int, into: Any) -> None:
+    """Copy the `KEPT` rows before `end` to the start of a window, which may be the same."""
+    start, cells = end - KEPT, KEPT * window[0].shape[2]
+    for plane in range(PLANES):
+        _copy(window[0][plane][start:].reshape(-1), into[0][plane].reshape(-1), cells)
+    _copy(window[1][start:].reshape(-1), into[1].reshape(-1), TERMS * cells)
+    for row in range(KEPT):
+        into[2][row], into[3][row] = window[2][start + row], window[3][start + row]
 
 
 @compiled
@@ -229,17 +225,20 @@ def take_calm(
             mark.calm &= not (missing or beyond or flags[0, j] & c.STUCK)
         if not mark.calm:
             continue
-        _, _, window, clock, layout, model = stream
+        _, _, window, end, layout, model = stream
         score = np.nan
         if running and len(layout[0]):
-            planes, steps, seconds = extend(window, clock, layout, stamp, held, flags)
-            doubted = np.zeros(len(layout[0]), np.bool_)
-            scores, found, _ = assess(model, planes, steps, len(clock), doubted)
+            if end[0] == len(window[2]):
+                keep(window, end[0], window)
+                end[0] = KEPT
+            last = extend(window, end[0], layout, stamp, held, flags)
+            scores, found, _ = assess(
+                model, window, end[0], last, np.zeros(len(layout[0]), np.bool_)
+            )
             if conclude(scores, found):
                 mark.calm = False
                 continue
-            copy_rows(planes, seconds, len(planes[0]) - len(clock), window, clock)
-            score = scores[0]
+            end[0], score = last, scores[0]
         for i in range(len(memory)):
             for j in range(width):
                 stream[1][i, j] = memory[i, j]

@@ -19,11 +19,14 @@ from faultwatch.app.times import Times
 from faultwatch.app.tracking.anomalies import REVIEW_READINGS
 from faultwatch.models import jit
 from faultwatch.models.arrays import plain
+from faultwatch.models.novelty.window import VALUE, Window
 from faultwatch.models.preprocessing.signals import RATE_ROWS
-from faultwatch.models.scorer import WINDOW, Assessment, blank_planes, no_model
+from faultwatch.models.scorer import WINDOW, Assessment, no_model
 
 # Rows that a stream keeps: enough to explain the last few readings.
 KEPT = WINDOW + REVIEW_READINGS
+# And room for single readings, before those have to move up.
+SPARE = 18
 # Scores are kept to four decimals. More would be noise, and a third of a reading's bytes on disk.
 SCORE_UNIT = 1e4
 # What the pass over a fleet knows of an asset, besides its stream. `previous` is its own scratch.
@@ -77,10 +80,8 @@ class Stream:
     rules: SensorRules
     model: Model | None
     memory: Floats  # the conditioner's
-    window: (
-        Floats  # (planes, rows, the model's sensors): what `loops.assess` keeps of the last rows
-    )
-    clock: Floats  # their seconds, or NaN before the first
+    window: Window
+    end: Times  # one number: the window's first free row
     # The model's slots; the ends of maintenance; the usual interval; the pause at each of those ends.
     layout: tuple[Times, Times, float, float]
 
@@ -101,9 +102,10 @@ class Stream:
                 float(signals.interval),
                 2 * min(float(signals.gap), 1e9),
             )
-        stream = cls(
-            rules, model, memory, blank_planes(KEPT, len(layout[0])), np.full(KEPT, np.nan), layout
-        )
+        window = Window.blank(KEPT + SPARE, len(layout[0]))
+        if model:
+            model.scorer.checks.smooth(window)
+        stream = cls(rules, model, memory, window, np.array([KEPT]), layout)
         values, flags = stream._condition(lead)
         if model and len(lead):
             # Earlier rows than these have no part in any later score.
@@ -115,7 +117,7 @@ class Stream:
     def arrays(self) -> tuple[Any, ...]:
         """All of it, as the pass over a fleet takes it."""
         model = self.model.scorer.arrays if self.model else no_model()
-        return self.rules.table, self.memory, self.window, self.clock, self.layout, model
+        return self.rules.table, self.memory, self.window, self.end, self.layout, model
 
     @property
     def heard(self) -> Floats:
@@ -123,9 +125,8 @@ class Stream:
         return self.memory[LAST_TIME].copy()
 
     def fork(self) -> Stream:
-        return replace(
-            self, memory=self.memory.copy(), window=self.window.copy(), clock=self.clock.copy()
-        )
+        window = Window(*(part.copy() for part in self.window))
+        return replace(self, memory=self.memory.copy(), window=window, end=self.end.copy())
 
     def score(self, rows: Rows) -> tuple[Conditioned, Scored | None]:
         """Move past these scans, and fill in their scores and model."""
@@ -155,13 +156,14 @@ class Stream:
     def _assess(
         self, model: Model, times: Times, values: Floats, flags: np.ndarray
     ) -> tuple[Floats, ...]:
-        planes, steps, seconds = loops().extend(
-            self.window, self.clock, self.layout, *plain(times), values, flags
-        )
+        window = Window.empty(KEPT + len(times), len(model.slots))
+        loops().keep(self.window, self.end.item(), window)
+        last = loops().extend(window, KEPT, self.layout, *plain(times), values, flags)
         doubted = np.zeros(len(model.slots), bool)
-        scores, others, _ = jit.loops().assess(model.scorer.arrays, planes, steps, KEPT, doubted)
-        loops().copy_rows(planes, seconds, len(seconds) - KEPT, self.window, self.clock)
-        return planes[0], seconds, scores, others
+        scores, others, _ = jit.loops().assess(model.scorer.arrays, window, KEPT, last, doubted)
+        loops().keep(window, last, self.window)
+        self.end[0] = KEPT
+        return window.planes[VALUE, :last], window.seconds[:last], scores, others
 
 
 @cache
@@ -174,14 +176,8 @@ def loops() -> Any:
 
 def blank_stream() -> tuple[Any, ...]:
     """`Stream.arrays` for no sensors at all."""
-    return (
-        np.zeros((0, 0)),
-        np.zeros((0, 0)),
-        blank_planes(0, 0),
-        np.zeros(0),
-        _NO_LAYOUT,
-        no_model(),
-    )
+    table = np.zeros((0, 0))
+    return table, table, Window.blank(KEPT, 0), np.array([KEPT]), _NO_LAYOUT, no_model()
 
 
 def page_size(width: int) -> int:

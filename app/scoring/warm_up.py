@@ -24,14 +24,12 @@ def is_compiled() -> bool:
 def load() -> None:
     """Run each loop on nothing, which loads or compiles it. Those that are needed first come first."""
     loops, entry = stream.loops(), (stream.blank_stream(), np.zeros(0, np.int64))
-    table, _, window, clock, layout, model = entry[0]
+    table, _, window, _, layout, model = entry[0]
     none, flags = entry[1], np.zeros((0, 0), np.uint16)
     loops.condition(table, table, none, table, table, flags)
-    planes, steps, seconds = loops.extend(
-        stream.blank_planes(stream.KEPT, 0), np.zeros(stream.KEPT), layout, none, table, flags
-    )
-    loops.conclude(*jit.loops().assess(model, planes, steps, stream.KEPT, np.zeros(0, bool))[:2])
-    loops.copy_rows(planes, seconds, 0, window, clock)
+    end = loops.extend(window, stream.KEPT, layout, none, table, flags)
+    loops.conclude(*jit.loops().assess(model, window, end, end, np.zeros(0, bool))[:2])
+    loops.keep(window, end, window)
     fleet = loops.new_fleet(entry)
     loops.enrol(fleet, 0, entry)
     loops.take_calm(fleet, np.zeros(0, stream.MARK), none, none, table, 0, table)

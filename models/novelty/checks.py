@@ -7,6 +7,7 @@ import numpy as np
 
 from faultwatch.models.arrays import Array, plain
 from faultwatch.models.jit import loops
+from faultwatch.models.novelty.window import DISTANCE, SIGNAL, Window
 
 SHORT, LONG = 8, 32
 """The readings in a quick mean and in a sensitive one."""
@@ -52,15 +53,23 @@ class Checks:
         linger in it; and the level that stands in for a missing value."""
         low = self.low - 2 * (self.below + self.drift)
         high = self.high + 2 * (self.above + self.drift)
-        bounds = np.array([side[[SHIFT, LEVEL]].ravel() for side in (low, high)])
+        bounds = np.array([side[[SHIFT, LEVEL]] for side in (low, high)])
         step, middle = 2 * (self.high + self.above)[NOISE], (self.low + self.high)[SLOW_LEVEL] / 2
         own = self.low, self.high, self.below, self.above, self.drift, self.valley
         return plain(*own, bounds, step, middle)
 
+    def smooth(self, window: Window) -> None:
+        """Work out the terms of evenly spaced rows, from their planes."""
+        planes, terms, steps, _ = window
+        loops().smooth(self.arrays(), planes, np.zeros_like(steps), 1.0, 4, len(steps), terms)
+
     def statistics(self, residuals: Array, Z: Array) -> Array:
         """(rows, checks, sensors) for all rows but the first `WINDOW`. NaN counts as healthy."""
-        found = np.empty((len(Z) - WINDOW, *self.low.shape))
-        loops().statistics(self.arrays(), *plain(residuals, Z), np.ones(len(Z), bool), found)
+        window, found = Window.blank(*Z.shape), np.empty((len(Z) - WINDOW, *self.low.shape))
+        window.planes[SIGNAL], window.planes[DISTANCE] = Z, residuals
+        self.smooth(window)
+        slack = np.empty((2, len(found), Z.shape[1]))
+        loops().statistics(window.planes, window.terms, WINDOW, False, found, slack)
         return found
 
     def ratios(self, statistics: Array) -> tuple[Array, Array]:
