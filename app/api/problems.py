@@ -50,6 +50,8 @@ def problem(status: int, detail: str, field: str | None = None, **extra: Any) ->
 
 
 def for_error(error: errors.FaultwatchError) -> Response:
+    # An error from another thread is in a cycle with its frames, which hold the request's body.
+    error.__traceback__ = error.__context__ = error.__cause__ = None
     return problem(STATUSES[type(error)], str(error), error.field)
 
 

@@ -180,6 +180,7 @@ def _read_file(caller: Caller, body: bytes, query: dict[str, str]) -> tuple[Batc
         day_first=_flag(query, "day_first"),
         decimal=query.get("decimal"),
         max_sensors=limits.SENSORS_AN_ASSET,
+        max_readings=limits.READINGS_A_REQUEST,
         max_unpacked=limits.BODY_BYTES,
     )
     try:

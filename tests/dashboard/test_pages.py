@@ -97,7 +97,7 @@ def test_an_alarm_from_before_the_first_model_has_scores_and_says_it_is_provisio
     assert "Provisional" in page(site, f"/ui/alarms/{alarm['id']}")
     assert "Provisional" in page(site, "/", asset="early")
 
-    api.stream(pump.readings(300, flow=12))
+    api.stream(pump.readings(200) + pump.readings(100, flow=12))
     assert "Since learnt as healthy" in page(site, f"/ui/alarms/{alarm['id']}")
 
 

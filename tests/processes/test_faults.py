@@ -18,8 +18,10 @@ import psycopg
 import pytest
 
 from faultwatch.app import limits
-from tests.harness import TOKEN, Postgres, Server, eventually
+from tests.harness import FAULTWATCH, TOKEN, Postgres, Server, eventually
 from tests.plant import Pump
+
+SPIKE = 40
 
 
 @contextmanager
@@ -27,14 +29,21 @@ def load(server, pumps):
     """Send readings and labels until the block ends. Yields what was acknowledged."""
     readings, labels, stop = {pump.name: [] for pump in pumps}, [], threading.Event()
 
-    def send(pump):
+    def next_batch(pump):
+        """One reading in 200 is a spike in `current`."""
         batch = pump.readings(20)
+        if batch[10]["time"] % 200 == 10:
+            batch[10]["values"]["current"] = SPIKE
+        return batch
+
+    def send(pump):
+        batch = next_batch(pump)
         while not stop.wait(0.02):
             with suppress(httpx.TransportError):  # and the same batch goes again
                 if not server.api.http.post("/readings", json=batch).is_success:
                     continue
                 readings[pump.name] += batch
-                done, batch = batch[0]["time"], pump.readings(20)
+                done, batch = batch[0]["time"], next_batch(pump)
                 if len(readings[pump.name]) % 300 == 0:
                     label = {"asset": pump.name, "start": done, "end": done, "kind": "ignore"}
                     if (answer := server.api.http.post("/labels", json=label)).is_success:
@@ -84,6 +93,8 @@ def trainers(server):
 def test_kill_9_under_load_loses_and_doubles_nothing(tmp_path, database):
     moments, orphans = random.Random(0), []
     with Server(tmp_path, database) as server:
+        for name in "ab":
+            server.api.post(f"/assets/{name}/features", {"name": "current", "high": SPIKE - 1})
         with load(server, [Pump("a"), Pump("b", 1)]) as (readings, labels):
             for round in range(20):
                 # Now and then long enough for a fit to be under way.
@@ -92,6 +103,9 @@ def test_kill_9_under_load_loses_and_doubles_nothing(tmp_path, database):
                 server.kill()
                 server.start()
         assert_kept(server.api, readings)
+        for name in readings:
+            spikes = [r["time"] for r in server.api.stored(name) if r["values"]["current"] == SPIKE]
+            assert [a["start"] for a in server.api.alarms(asset=name, kind="limit")[::-1]] == spikes
         stored = server.api.get("/labels")["items"]
         assert labels and set(labels) <= {label["id"] for label in stored}
         assert len({(label["asset"], label["start"]) for label in stored}) == len(stored)
@@ -148,7 +162,7 @@ def test_postgres_reporting_a_full_disk_gives_503_and_recovers(tmp_path, postgre
         server.api.send(pump.readings(10))
         body = "BEGIN RAISE disk_full; END"
         admin.execute(f"CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS '{body}'")
-        for table in ("readings", "heartbeat"):
+        for table in ("chunks", "heartbeat"):
             admin.execute(f"CREATE TRIGGER t BEFORE INSERT ON {table} EXECUTE FUNCTION no_room()")
         assert_unavailable(server, pump)
         admin.execute("DROP FUNCTION no_room CASCADE")
@@ -197,6 +211,32 @@ def test_slow_clients_meet_a_bound_and_hold_up_nobody(server):
     eventually(
         lambda: server.api.http.post("/readings", json=Pump("big").readings(3000)).is_success
     )
+
+
+def test_a_client_that_never_finishes_its_headers_is_dropped(tmp_path):
+    impatient = "from faultwatch.app import limits; limits.HEADER_SECONDS = 1; "
+    with Server(tmp_path, program=[*FAULTWATCH[:-1], impatient + FAULTWATCH[-1]]) as server:
+        for start in (b"", b"GET /health HTTP/1.1\r\nHost:"):
+            with socket.create_connection(("127.0.0.1", server.port), timeout=60) as client:
+                client.sendall(start)
+                assert client.recv(1) == b""
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to cap another process")
+def test_requests_past_a_limit_are_refused_within_500_mib(server):
+    server.api.baseline(pump := Pump(), 400)
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (500 * 2**20,) * 2)
+    rows = b"".join(b"%d,1\n" % (pump.time + second) for second in range(2_000_000))
+    requests = [
+        ("/readings", "application/json", b"[%b{}]" % (b"{}," * 10_000_000)),
+        ("/readings", "application/json", b"[%b{}]" % (b'{"asset":"a","values":{"b":1}},' * 10**6)),
+        ("/write", "text/plain", b"a b=1\n" * 5_000_000),
+        ("/readings?asset=a", "text/csv", b"time,b\n" + rows),
+    ]
+    for path, kind, body in requests * 4:
+        answer = server.api.http.post(path, content=body, headers={"content-type": kind})
+        assert answer.status_code == 413
+    assert server.api.flags(pump.readings(1, flow=50)).all()
 
 
 def test_a_backup_of_a_live_database_restores_whole(server, tmp_path):

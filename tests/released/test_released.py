@@ -2,12 +2,18 @@
 
 import gzip
 import json
+from contextlib import closing
 from pathlib import Path
 from unittest.mock import ANY
 
+import numpy as np
 import pytest
+import sqlalchemy as sa
+from alembic import command
 
-from tests.harness import Server
+from faultwatch.app.db.database import Database
+from faultwatch.app.db.schema import alembic_config
+from tests.harness import Server, eventually
 from tests.plant import Pump
 
 HERE = Path(__file__).parent
@@ -23,11 +29,56 @@ def like(now, then):
     return now
 
 
+def restore(name, folder, database):
+    """Put a released database at this location. PostgreSQL gets that release's schema, and its rows."""
+    file = folder / "faultwatch.db"
+    file.write_bytes(gzip.decompress((HERE / f"{name}.db.gz").read_bytes()))
+    if database == str(file):
+        return
+    with (
+        closing(Database(str(file))) as source,
+        closing(Database(database)) as target,
+        source.read() as old,
+        target.write() as new,
+    ):
+        command.upgrade(alembic_config(new.conn), revision(old))
+        theirs, ours = sa.MetaData(), sa.MetaData()
+        theirs.reflect(old.conn), ours.reflect(new.conn)
+        for table in ours.sorted_tables:
+            rows = old.conn.execute(theirs.tables[table.name].select()).mappings().all()
+            if rows and table.name != "alembic_version":
+                new.conn.execute(table.insert(), [dict(row) for row in rows])
+                if "id" in table.c:
+                    sequence = sa.func.pg_get_serial_sequence(table.name, "id")
+                    new.conn.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
+
+
+def revision(tx):
+    return tx.column("SELECT version_num FROM alembic_version", ())[0]
+
+
+def test_a_kill_in_the_middle_of_an_upgrade_loses_nothing(tmp_path, database):
+    restore("0.1.0", tmp_path, database)
+    values = np.random.default_rng(0).normal(size=(200_000, 2))
+    with closing(Database(database)) as db, db.write() as tx:
+        rows = [(time, b"\3", row.tobytes()) for time, row in enumerate(values)]
+        tx.run("INSERT INTO readings (asset_id, time, present, data) VALUES (1, ?, ?, ?)", rows)
+        tx.run("UPDATE assets SET readings = readings + ?, first_time = 0", (len(values),))
+    server = Server(tmp_path, database).launch()
+    eventually(lambda: "readings moved" in server.log.read_text())
+    server.kill()
+    with closing(Database(database)) as db, db.read() as tx:
+        assert revision(tx) == "0001"
+    with server:
+        stored = server.api.stored(to=1)
+    assert np.array_equal([list(reading["values"].values()) for reading in stored], values)
+
+
 @pytest.mark.parametrize("name", ["0.1.0"])
-def test_a_released_database_opens_whole_and_goes_on_scoring(tmp_path, name):
+def test_a_released_database_opens_whole_and_goes_on_scoring(tmp_path, database, name):
     record = json.loads(gzip.decompress((HERE / f"{name}.json.gz").read_bytes()))
-    (tmp_path / "faultwatch.db").write_bytes(gzip.decompress((HERE / f"{name}.db.gz").read_bytes()))
-    with Server(tmp_path) as server:
+    restore(name, tmp_path, database)
+    with Server(tmp_path, database) as server:
         api = server.api
         api.settle()  # the model in use is fitted again
         for path, then in record["answers"].items():

@@ -12,6 +12,7 @@ class FileOptions:
     sheet: str | None = None
     time_column: str | None = None
     max_sensors: int = 2000
+    max_readings: int | None = None
     exclude: tuple[str, ...] = ()
     untimed: bool = False  # take a file without times as one row a second
     encoding: str | None = None  # for code pages other than Unicode and Windows-1252

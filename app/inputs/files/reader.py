@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from faultwatch.app.errors import InvalidError
+from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.inputs.files import stamps
 from faultwatch.app.inputs.files.header import find_header, is_time_name
 from faultwatch.app.inputs.files.layout import Layout
@@ -82,6 +82,7 @@ class _Reading:
         self._labels = None if layout.label is None else LabelReader(names[layout.label])
         self._any_local = False
         self._rows = self._lost = 0
+        self._times: set[int] = set()  # kept only where their number is limited
         self._remarks: dict[str, list[int]] = {}  # the first line, and how many
         self._problems: list[tuple[int, str]] = []
 
@@ -176,6 +177,12 @@ class _Reading:
         else:
             records["time"] -= local * self._offset
         spool.add(records)
+        if (most := self._options.max_readings) is not None:
+            self._times.update(records["time"][np.isfinite(records["values"]).any(axis=1)].tolist())
+            if len(self._times) > most:
+                raise TooLargeError(
+                    f"The limit is {most:,} readings a request: use `faultwatch import` for this file."
+                )
 
     def _milliseconds(self, columns: Columns, times: Times) -> Times | int:
         """What a column of milliseconds adds to times in whole seconds."""

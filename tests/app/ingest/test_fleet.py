@@ -28,6 +28,7 @@ def eventful(pump, random):
     spike, missing, repeated = random.integers(1, len(readings), 3)
     readings[spike]["values"]["flow"] = 1e200
     readings[missing]["values"]["pressure"] = None
+    readings[20]["values"]["pressure"] = 22.7
     readings[repeated]["values"] = readings[repeated - 1]["values"]
     return readings
 
