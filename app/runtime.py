@@ -36,6 +36,7 @@ class Runtime:
             self.trainer,
             self.writer,
             Routine("timers", Timers(db).step, 1),
+            Routine("tidy", db.tidy, 3),
         ]
         if days := settings.retention_days:
             self.parts.append(Routine("retention", lambda: deletion.expire(db, days), 3600))

@@ -10,10 +10,11 @@ from statistics import median
 import numpy as np
 from playwright.sync_api import Page
 
+from faultwatch.app.db import rows
 from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
 from faultwatch.app.ingest.pipeline import Ingest
-from faultwatch.app.times import SECOND
+from faultwatch.app.times import EARLIEST, LATEST, SECOND
 from tests.dashboard.tools import chromium, take
 from tests.harness import TOKEN, Server
 from tests.plant import START
@@ -38,7 +39,11 @@ def fill(path: Path) -> None:
             take(ingest, f"pump-{number}", times, random.standard_normal((100, 8)))
         with db.write() as tx:  # no model is trained here, and the fleet should have scores to draw
             tx.run("UPDATE assets SET score = 0.5", ())
-            tx.run("UPDATE readings SET score = 0.5 WHERE asset_id > 1", ())
+            for asset_id in range(2, 1001):
+                scored = rows.read(tx, asset_id, 8)
+                scored.scores[:] = 0.5
+                rows.remove(tx, asset_id, EARLIEST, LATEST)
+                rows.insert(tx, rows.records(asset_id, scored, pack=False))
 
 
 def report(what: str, action: Action) -> None:

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -27,6 +27,7 @@ LOCK_SECONDS = 3
 # SQLite syncs a log that it writes over again far sooner than one that grows. So small commits
 # start it afresh by their number, and large ones, which repeat their pages, only by its size.
 CHECKPOINT_COMMITS = 100
+IDLE_LOG_BYTES = 2**20
 
 
 @dataclass(slots=True)
@@ -90,7 +91,7 @@ class Database:
         self._durable = durable
         self._failed = False
         self.catch_up: Callable[[], None] = lambda: None  # folds the journal, where there is one
-        self._writes = 0
+        self._writes = self._writes_when_tidied = 0
         self._writing = threading.Lock()
         self._writer: sa.Connection | None = None
         self.engine = self._sqlite_engine() if self.path else self._postgres_engine()
@@ -144,6 +145,15 @@ class Database:
                 heartbeat.insert().values(data=os.urandom(2**18 if self._failed else 8))
             )
         self._failed = False
+
+    def tidy(self) -> None:
+        """Give back the disk that SQLite's log took, if nothing was written since the last call."""
+        log_file = Path(f"{self.path}-wal")
+        idle, self._writes_when_tidied = self._writes == self._writes_when_tidied, self._writes
+        if idle and self.path and log_file.exists() and log_file.stat().st_size > IDLE_LOG_BYTES:
+            # With no timeout it gives way to any reader or writer, and tries again next time.
+            with suppress(sqlite3.Error), closing(sqlite3.connect(self.path, timeout=0)) as own:
+                own.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         with self._writing:

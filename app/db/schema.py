@@ -1,7 +1,7 @@
 """Bringing a database up to this release, and copying a live one."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -35,17 +35,27 @@ def migrate(db: Database) -> None:
                 tx.conn.execute(sa.text("SET LOCAL lock_timeout = 0"))
                 tx.conn.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config = alembic_config(tx.conn)
-            _refuse_unknown(db, tx.conn, ScriptDirectory.from_config(config))
+            scripts = ScriptDirectory.from_config(config)
+            found = MigrationContext.configure(tx.conn).get_current_revision()
+            _refuse_unknown(db, found, scripts)
             command.upgrade(config, "head")
         if db.path:
+            if found not in (None, scripts.get_current_head()):
+                _shrink(db.path)
             with db.engine.connect() as conn:
                 conn.exec_driver_sql("PRAGMA journal_mode=WAL")
     except (OSError, sa.exc.DBAPIError, sqlite3.DatabaseError) as error:
         raise InvalidError(f"Cannot use {db}: {getattr(error, 'orig', error)}") from None
 
 
-def _refuse_unknown(db: Database, conn: sa.Connection, scripts: ScriptDirectory) -> None:
-    current = MigrationContext.configure(conn).get_current_revision()
+def _shrink(path: Path) -> None:
+    """Give back the space that an upgrade has freed. If there is no room to, SQLite reuses it later."""
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(path)) as connection:
+        connection.execute("VACUUM")
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _refuse_unknown(db: Database, current: str | None, scripts: ScriptDirectory) -> None:
     if current and current not in {script.revision for script in scripts.walk_revisions()}:
         raise ConflictError(
             f"{db} was written by a newer release of Faultwatch (schema {current}), and has "

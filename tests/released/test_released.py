@@ -8,15 +8,12 @@ from unittest.mock import ANY
 
 import numpy as np
 import pytest
-import sqlalchemy as sa
-from alembic import command
 
 from faultwatch.app.db.database import Database
-from faultwatch.app.db.schema import alembic_config
 from tests.harness import Server, eventually
 from tests.plant import Pump
+from tests.released.databases import HERE, restore, revision
 
-HERE = Path(__file__).parent
 REFITTED = {"waiting_for", "model"}
 
 
@@ -27,34 +24,6 @@ def like(now, then):
     if isinstance(then, list):
         return [like(*pair) for pair in zip(now, then, strict=True)]
     return now
-
-
-def restore(name, folder, database):
-    """Put a released database at this location. PostgreSQL gets that release's schema, and its rows."""
-    file = folder / "faultwatch.db"
-    file.write_bytes(gzip.decompress((HERE / f"{name}.db.gz").read_bytes()))
-    if database == str(file):
-        return
-    with (
-        closing(Database(str(file))) as source,
-        closing(Database(database)) as target,
-        source.read() as old,
-        target.write() as new,
-    ):
-        command.upgrade(alembic_config(new.conn), revision(old))
-        theirs, ours = sa.MetaData(), sa.MetaData()
-        theirs.reflect(old.conn), ours.reflect(new.conn)
-        for table in ours.sorted_tables:
-            rows = old.conn.execute(theirs.tables[table.name].select()).mappings().all()
-            if rows and table.name != "alembic_version":
-                new.conn.execute(table.insert(), [dict(row) for row in rows])
-                if "id" in table.c:
-                    sequence = sa.func.pg_get_serial_sequence(table.name, "id")
-                    new.conn.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
-
-
-def revision(tx):
-    return tx.column("SELECT version_num FROM alembic_version", ())[0]
 
 
 def test_a_kill_in_the_middle_of_an_upgrade_loses_nothing(tmp_path, database):
@@ -71,6 +40,8 @@ def test_a_kill_in_the_middle_of_an_upgrade_loses_nothing(tmp_path, database):
         assert revision(tx) == "0001"
     with server:
         stored = server.api.stored(to=1)
+        if database.endswith(".db"):
+            assert Path(database).stat().st_size < 1.3 * values.nbytes
     assert np.array_equal([list(reading["values"].values()) for reading in stored], values)
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +12,7 @@ from faultwatch.app.db import encoding, summaries
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db.encoding import Rows
 from faultwatch.app.times import EARLIEST, LATEST
+from tests.plant import Pump
 
 DECIMALS = st.decimals(-1000, 1000, places=3).map(float)
 
@@ -78,3 +81,13 @@ def test_any_sequence_of_writes_and_deletions_reads_back_as_a_dictionary_would(d
                 == len(truth)
             )
             assert packed == sum(time <= asset.state.summarised for time in truth)
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_an_idle_sqlite_gives_its_log_back(api, db):
+    api.send(Pump(sensors="abcdefgh").readings(25_000), history=True)
+    log = Path(f"{db.path}-wal")
+    db.tidy()
+    assert log.stat().st_size > 2**20
+    db.tidy()
+    assert log.stat().st_size == 0 and api.asset()["readings"] == 25_000
