@@ -13,6 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import orjson
 import paho.mqtt.client as paho
 
 from benchmarks.traffic import Source, drive
@@ -130,6 +131,7 @@ def mqtt_rate(folder: Path, mosquitto: str, source: Source) -> float:
         Server(folder, mqtt_url=f"mqtt://127.0.0.1:{port}") as server,
     ):
         eventually(lambda: "MQTT subscription" in server.log.read_text())
+        server.api.send(orjson.loads(messages.pop(0)))  # the first loads the model
         goal = server.api.asset("b")["readings"] + len(messages)
         client = paho.Client(paho.CallbackAPIVersion.VERSION2)
         client.connect("127.0.0.1", port)

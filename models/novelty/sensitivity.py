@@ -24,15 +24,17 @@ def sensitivities(scorer: Scorer, Z: Array, rows: Index) -> Array:
     linear = scorer.regression.residuals(Z, inputs)
     period = scorer.signals.period / scorer.signals.scale
 
+    def alarms(residuals: Array, signals: Array) -> Mask:
+        strict, lenient = checks.ratios(checks.statistics(residuals, signals))
+        # Drift is allowed for while the long mean is still rising.
+        out = strict[:, SHIFT:].max(axis=1) > 1 + scorer.pace * LONG
+        return (out | (lenient[:, SHIFT:].max(axis=1) > 1)).sum(axis=0) >= SHORT
+
     def caught(step: Array) -> Mask:
         moved = wrap(Z + signs * step, np.zeros(len(step)), period)
         residuals = scorer.svm.distances(linear + moved - Z, inputs, missing)
-        strict, lenient = checks.ratios(checks.statistics(residuals, moved))
-        # Drift is allowed for while the long mean is still rising.
-        out = strict[:, SHIFT:].max(axis=1) > 1 + scorer.pace * LONG
-        out |= lenient[:, SHIFT:].max(axis=1) > 1
-        trials = np.pad(out, ((WINDOW, 0), (0, 0))).reshape(-1, length, len(step))[:, WINDOW:]
-        return (trials.sum(axis=1) >= SHORT).mean(axis=0) > 0.9
+        trials = (part.reshape(-1, length, len(step)) for part in (residuals, moved))
+        return np.mean(list(map(alarms, *trials)), axis=0) > 0.9
 
     low = np.nan_to_num(checks.above[SLOW_SHIFT], posinf=1) / 2
     high = np.where(period > 0, period / 2, 2 * (low + np.abs(checks.high - checks.low).max(0)) + 4)

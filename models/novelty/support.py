@@ -40,10 +40,12 @@ class Clusters(NamedTuple):
 
 def clusters(partner: Array, residuals: Array, curved: bool) -> Clusters:
     """The separate groups of residuals: in each bin of the partner, if `curved`."""
-    bins = np.floor(partner * BINS) if curved else np.zeros(len(partner))
-    bins = np.unique(bins, return_inverse=True)[1]
-    levels = np.rint(np.clip(residuals - np.median(residuals), -1e6, 1e6) / STATE_WIDTH)
-    keys, cell, counts = np.unique(bins * 1e9 + levels, return_inverse=True, return_counts=True)
+    bins = np.floor(partner.clip(-1e3, 1e3) * (BINS * curved)).astype(int)
+    bins -= bins.min()
+    middle = np.sort(residuals)[[(len(bins) - 1) // 2, len(bins) // 2]].mean()  # a quick median
+    levels = np.rint((residuals - middle).clip(-1e6, 1e6) / STATE_WIDTH)
+    keys, counts = np.unique(places := bins * 1e9 + levels, return_counts=True)
+    cell = keys.searchsorted(places)
     stays = np.abs(levels[LONG // 2 :] - levels[: -LONG // 2]) <= 1
     staying = np.bincount(cell[LONG // 2 :], stays, len(keys))
     in_bin = np.bincount(bins)[np.rint(keys / 1e9).astype(int)]

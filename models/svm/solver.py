@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import config_context
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.svm import OneClassSVM
 
@@ -24,7 +25,9 @@ def solve(gram: Array, nu: float, weights: Array | None = None) -> tuple[Array, 
     weights = np.ones(len(gram)) if weights is None else weights
     weights = weights * max(10 / (nu * weights.sum()), 1)
     svm = OneClassSVM(kernel="precomputed", nu=nu)
-    svm.fit((gram - floor) / unit, sample_weight=weights)
+    # A fit solves thousands of small problems, and checking each would cost more than solving it.
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        svm.fit((gram - floor) / unit, sample_weight=weights)
     total = svm.dual_coef_.sum()
     alpha = np.zeros(len(gram))
     alpha[svm.support_] = svm.dual_coef_[0] / total
