@@ -3,12 +3,12 @@
 from contextlib import ExitStack
 from typing import Protocol
 
-from faultwatch.app.actions import deletion
+from faultwatch.app.actions import deletion, types
 from faultwatch.app.db.database import Database
 from faultwatch.app.ingest.pipeline import Ingest
 from faultwatch.app.ingest.timers import Timers
 from faultwatch.app.ingest.writer import Writer
-from faultwatch.app.queries import fleet
+from faultwatch.app.queries import fleet, forecasts
 from faultwatch.app.routine import Routine
 from faultwatch.app.scoring.warm_up import WarmUp
 from faultwatch.app.settings import Settings
@@ -31,10 +31,13 @@ class Runtime:
         ingest.on_training_due = self.trainer.nudge
         ingest.defer()
         self.writer = Writer(ingest)
+        self.members = Routine("types", self._follow_types, 0.5)
         self.parts: list[Part] = [
             WarmUp(),
             self.trainer,
             self.writer,
+            self.members,
+            Routine("forecasts", lambda: forecasts.renew(db), 2),
             Routine("timers", Timers(db).step, 1),
             Routine("tidy", db.tidy, 3),
         ]
@@ -50,6 +53,10 @@ class Runtime:
                 part.start()
                 stack.callback(part.stop)
             return stack.pop_all()
+
+    def _follow_types(self) -> None:
+        if types.update_members(self.db):
+            self.trainer.nudge()
 
     def timezone(self, asset: str | None) -> str:
         with self.db.read(current=False) as tx:

@@ -16,7 +16,16 @@ from pydantic import SecretStr
 from threadpoolctl import threadpool_limits
 
 from faultwatch.app import dashboard
-from faultwatch.app.api import alarms, assets, destinations, influx, probes, problems, readings
+from faultwatch.app.api import (
+    alarms,
+    assets,
+    destinations,
+    influx,
+    probes,
+    problems,
+    readings,
+    types,
+)
 from faultwatch.app.api.connections import TimedProtocol
 from faultwatch.app.api.guard import Guard
 from faultwatch.app.db import tables
@@ -58,7 +67,7 @@ def create_app(runtime: Runtime, sign_in_links: bool = False) -> Guard:
         telemetry=dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False),
     )
     app.state.runtime, app.state.sign_in_links = runtime, sign_in_links
-    for module in (readings, influx, alarms, assets, destinations, probes):
+    for module in (readings, influx, alarms, assets, types, destinations, probes):
         app.include_router(module.router)
     dashboard.install(app)
     problems.install(app)

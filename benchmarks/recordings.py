@@ -36,13 +36,15 @@ class Recording:
     faults: list[Fault]
 
 
-def recordings(folder: Path, seeds: Iterable[int], only: str = "") -> Iterator[Recording]:
+def recordings(folder: Path, seeds: Iterable[int | None], only: str = "") -> Iterator[Recording]:
+    """A seed of None adds no faults."""
     manifest = json.loads((folder / "manifest.json").read_text())
     for seed in seeds:
         for number, entry in enumerate(manifest):
             if entry["file"].startswith(only):
                 plant = _read(folder, entry)
-                _add_faults(plant, np.random.default_rng(1000 * seed + number))
+                if seed is not None:
+                    _add_faults(plant, np.random.default_rng(1000 * seed + number))
                 plant.healthy[: plant.baseline] = False
                 for fault in plant.faults:
                     plant.healthy[fault.start : fault.end + RECOVERY] = False

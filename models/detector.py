@@ -1,5 +1,6 @@
 """The detector that the service runs: both papers' SVMs, fed and calibrated for a plant."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,9 +9,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from faultwatch.models.arrays import Array
+from faultwatch.models.faults.training import learn_faults
 from faultwatch.models.preprocessing.sampling import Rows
 from faultwatch.models.svm.solver import OneClassEstimator
-from faultwatch.models.training import Sensors, learn_faults, learn_health
+from faultwatch.models.training import Sensors, learn_health
+from faultwatch.models.transfer import SharedFault
 
 BALANCED_GUARD = 0.01
 """The false-alarm rate of the novelty checks that stay on guard beside a balanced threshold."""
@@ -56,6 +59,7 @@ class Detector(OneClassEstimator):
         progress: ArrayLike | None = None,
         task_progress: float | None = None,
         periods: ArrayLike | None = None,
+        shared_faults: Sequence[SharedFault] = (),
     ) -> Self:
         """Learns healthy running, and any labelled faults.
 
@@ -73,6 +77,7 @@ class Detector(OneClassEstimator):
         progress : (d,) the share of each sensor's learning period that has gone.
         task_progress : the share of the target task's learning period that has gone.
         periods : (d,) a full turn for each sensor that is an angle, such as 360; 0 for the rest.
+        shared_faults : faults that were labelled on other machines of the same type.
         """
         rate = self._rate()
         readings = self._validated(X, reset=True)
@@ -101,13 +106,15 @@ class Detector(OneClassEstimator):
             periods=np.nan_to_num(_column("periods", periods, d, 0, float)),
         )
         clock = None if times is None else rows.times
-        if faulty.any():
+        if faulty.any() or shared_faults:
             rate /= 2  # the novelty checks and the faults share it
         scorer = learn_health(rows, clock, sensors, mu, rate, self.sequential)
-        if faulty.any():
+        if faulty.any() or shared_faults:
             random = np.random.RandomState(self.random_state)
             balanced = self.false_alarm_rate == "balanced"
-            scorer = learn_faults(scorer, rows, clock, sensors, rate, balanced, random)
+            scorer = learn_faults(
+                scorer, rows, clock, sensors.learn_until, shared_faults, rate, balanced, random
+            )
         self.scorer_ = scorer
         self.offset_ = -1.0
         return self

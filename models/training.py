@@ -1,4 +1,4 @@
-"""Puts a model together: signals, then each cohort of sensors in turn, then labelled faults."""
+"""Puts a model together: signals, and then each cohort of sensors in turn."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -7,8 +7,6 @@ import numpy as np
 
 from faultwatch.models.arrays import Array, Index, Mask, spread_evenly, stack
 from faultwatch.models.errors import UnlearnableError
-from faultwatch.models.faults.balanced import fit_balanced
-from faultwatch.models.faults.fitting import MOST_REFERENCES, fit_fault
 from faultwatch.models.faults.model import Faults
 from faultwatch.models.novelty import extrapolation
 from faultwatch.models.novelty.calibration import admit
@@ -21,7 +19,7 @@ from faultwatch.models.novelty.thresholds import effective_samples
 from faultwatch.models.preprocessing.sampling import FEWEST_VALUES, Rows, cohorts, mu_for
 from faultwatch.models.preprocessing.scaling import fit_signals, glitches, resolution
 from faultwatch.models.preprocessing.signals import Signals
-from faultwatch.models.scorer import WINDOW, Scorer
+from faultwatch.models.scorer import Scorer
 from faultwatch.models.svm.imputation import Donors
 from faultwatch.models.svm.kernels import SETTLED, sigma
 
@@ -264,46 +262,3 @@ def _finish_checks(
         room[:LEVEL, scorer.context] = np.inf
         room[LEVEL:, scorer.context] = np.minimum(room[LEVEL:, scorer.context], FAMILIAR)
     checks.drift[:, scorer.context] = scorer.pace[scorer.context] = 0
-
-
-def learn_faults(
-    scorer: Scorer,
-    rows: Rows,
-    times: Array | None,
-    sensors: Sensors,
-    rate: float,
-    balanced: bool,
-    random: np.random.RandomState,
-) -> Scorer:
-    """The model with one more member for each labelled fault, and for "balanced" one for all."""
-    d = rows.X.shape[1]
-    padded = np.vstack([np.full((WINDOW, d), np.nan), rows.X])
-    steps = np.r_[np.zeros(WINDOW), rows.steps(scorer.signals, times)]
-
-    def statistics(which: Index, most: int) -> Array:
-        which, parts = which[spread_evenly(len(which), most)], []
-        for part in np.split(which, np.flatnonzero(np.diff(which // 256)) + 1):
-            stretch = slice(part[0], part[-1] + WINDOW + 1)
-            parts.append(scorer.statistics(padded[stretch], steps[stretch])[part - part[0]])
-        return np.concatenate(parts)
-
-    judged = np.isfinite(scorer.checks.above[READING])
-    healthy = rows.allowed(sensors.learn_until)[:, judged].all(axis=1)
-    # A row's statistics reach back a whole window, in which there must be no fault.
-    clean = healthy & (np.convolve(~healthy, np.ones(WINDOW))[: len(rows.X)] == 0)
-    good = statistics(np.flatnonzero(clean if scorer.sequential and clean.any() else healthy), 4000)
-    labelled, models, names, references = rows.faults(), [], [], 0
-    for name, which in labelled.items():
-        known = judged & (np.isnan(rows.X[which]).mean(axis=0) < 0.5)
-        if known.any():
-            bad, each = statistics(which, 400), rate / len(labelled)
-            models.append(fit_fault(good, bad, known, each, scorer.sequential, random))
-            names.append(name)
-            references += min(len(which), MOST_REFERENCES)
-    known = judged & (np.isnan(rows.X[rows.faulty]).mean(axis=0) < 0.5)
-    if balanced and known.any():
-        bad = statistics(np.flatnonzero(rows.faulty), 400)
-        models.append(fit_balanced(good, bad, known, scorer.sequential, random))
-        names.append(None)
-    faults = stack(models) if models else Faults.none()
-    return replace(scorer, known_faults=faults, fault_names=names, faults=references)

@@ -1,51 +1,37 @@
-"""Changing an asset's settings and sensors."""
+"""Changing an asset's settings, which come from its type unless they were made on it."""
 
-from dataclasses import asdict, replace
-from typing import Any, get_args
+from typing import Any
 
-import numpy as np
-
-from faultwatch.app.alarms import decisions, instruments, limits, review
+from faultwatch.app.actions import maintenance, sensors
+from faultwatch.app.alarms import decisions, review
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.assets import records as assets
-from faultwatch.app.assets import schedule
-from faultwatch.app.assets.records import Asset, Sensor
-from faultwatch.app.assets.state import InstrumentFault
+from faultwatch.app.assets import schedule, types
+from faultwatch.app.assets.records import Asset
 from faultwatch.app.db import rows, tables
 from faultwatch.app.db.database import Tx
-from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError
+from faultwatch.app.errors import InvalidError
 from faultwatch.app.queries import fleet
-from faultwatch.app.schemas import AssetSettings, NewSensor, SensorChange
+from faultwatch.app.schemas import AssetSettings, SettingsChange
+from faultwatch.app.scoring import registry
 from faultwatch.app.times import EARLIEST, LATEST, SECOND
-from faultwatch.app.tracking.delays import OFF_READINGS
-from faultwatch.app.tracking.limits import LimitTracker
-from faultwatch.app.training import angles
+from faultwatch.app.tracking.anomalies import Tracker
 
 
-def configure(tx: Tx, name: str, change: AssetSettings) -> dict[str, Any]:
+def configure(tx: Tx, name: str, change: SettingsChange) -> dict[str, Any]:
     """Set the settings that `change` names, on an asset that need not exist yet."""
-    asset = _lock_or_create(tx, name)
-    before = asset.settings
-    after = before.model_copy(update={key: getattr(change, key) for key in change.model_fields_set})
-    if (when := after.running_when) and asset.sensor(when.sensor) is None:
-        if asset.readings:
-            raise InvalidError(
-                f"{name!r} has no sensor {when.sensor!r}. Check its spelling, or register it first.",
-                "running_when.sensor",
-            )
-        assets.add_sensors(tx, asset, [when.sensor])
-    asset.settings = after
-    state, retrained = asset.state, asset.wanted
-    if before.running_when != after.running_when:
-        since, state.switch_since, state.stopped = state.switch_since, asset.span[1] + 1, False
-        _retrain(tx, asset, "settings changed", since if before.running_when else None)
-    elif before.false_alarm_rate != after.false_alarm_rate:
-        _retrain(tx, asset, "settings changed")
-    if before.silent_after != after.silent_after and asset.patience is not None:
-        asset.patience = state.patience = int((after.silent_after or 0) * SECOND) or None
-    row = tables.assets.update().where(tables.assets.c.id == asset.id)
-    tx.conn.execute(row.values(settings=after.model_dump(exclude_defaults=True)))
-    assets.save(tx, asset)
+    asset = assets.lock_or_create(tx, name)
+    retrained, given = asset.wanted, change.model_dump(exclude_unset=True)
+    own = {k: v for k, v in (own_settings(asset) | given).items() if v is not None}
+    kind = types.load(tx, own["type"], missing=InvalidError) if "type" in own else None
+    when = change.running_when
+    offered = kind.features if kind else {}
+    if when and asset.readings and not (asset.sensor(when.sensor) or when.sensor in offered):
+        raise InvalidError(
+            f"{name!r} has no sensor {when.sensor!r}. Check its spelling, or register it first.",
+            "running_when.sensor",
+        )
+    apply(tx, asset, kind, own)
     view = fleet.views(tx, [asset])[0]
     return schedule.with_notice(asset, view) if asset.wanted > retrained else view
 
@@ -56,133 +42,76 @@ def delete(tx: Tx, name: str) -> None:
         decisions.end(tx, asset, row, "deletion", "deleted with its asset")
     rows.remove(tx, asset.id, EARLIEST, LATEST)
     tx.conn.execute(tables.assets.delete().where(tables.assets.c.id == asset.id))
+    types.recount(tx, asset.settings.type)
 
 
-def add_sensor(tx: Tx, name: str, new: NewSensor) -> dict[str, Any]:
-    asset = _lock_or_create(tx, name)
-    known = asset.sensor(new.name)
-    if known is None:
-        assets.add_sensors(tx, asset, [new.name])
-    elif not known.retired and (asset.readings or known != Sensor(known.slot, known.name)):
-        raise ConflictError(
-            f"{name!r} has a sensor {new.name!r} already. PATCH it to change it.", "name"
-        )
-    return _change(
-        tx, asset, known or asset.sensors[-1], retired=False, **new.model_dump(exclude_unset=True)
-    )
+def own_settings(asset: Asset) -> dict[str, Any]:
+    return asset.settings.model_dump(include=set(asset.own.split()))
 
 
-def change_sensor(tx: Tx, name: str, sensor: str, change: SensorChange) -> dict[str, Any]:
-    asset = assets.load(tx, name, lock=True)
-    return _change(tx, asset, _sensor(asset, sensor), **change.model_dump(exclude_unset=True))
-
-
-def retire_sensor(tx: Tx, name: str, sensor: str) -> None:
-    asset = assets.load(tx, name, lock=True)
-    when = asset.settings.running_when
-    if when and when.sensor == sensor:
-        raise ConflictError(f"`running_when` uses {sensor!r}. Change that setting first.")
-    _change(tx, asset, _sensor(asset, sensor), retired=True)
-
-
-def _change(tx: Tx, asset: Asset, before: Sensor, **values: Any) -> dict[str, Any]:
-    after = asset.sensors[before.slot] = replace(before, **values)
-    if after.low is not None and after.high is not None and after.low > after.high:
-        raise InvalidError(
-            f"`low` ({after.low:g}) must not be above `high` ({after.high:g}).", "low"
-        )
-    features = tables.features
-    row = features.update().where(features.c.asset_id == asset.id, features.c.slot == after.slot)
-    tx.conn.execute(row.values(**asdict(after)))
-
-    retrained = asset.wanted
-    turns = [(sensor.period, angles.suggested_period(sensor)) for sensor in (before, after)]
-    if (before.role, before.retired) != (after.role, after.retired):
-        _change_role(tx, asset, before, after)
-    elif turns[0] != turns[1] and asset.model is not None and asset.state.samples[after.slot]:
-        asset.want_model(f"the period of {after.name} changed", tx.actor)
-    if (before.in_use, before.low, before.high) != (after.in_use, after.low, after.high):
-        _change_limits(tx, asset, after)
-    if not after.in_use:
-        for kind in get_args(InstrumentFault):
-            others = set(asset.state.slots(kind)) - {after.slot}
-            instruments.declare(tx, asset, kind, others, asset.last_time or tx.now)
+def apply(tx: Tx, asset: Asset, kind: types.Type | None, own: dict[str, Any]) -> None:
+    """Make these the asset's own settings, over those of this type, and save it. It is locked."""
+    before, state = asset.settings, asset.state
+    after = asset.settings = AssetSettings.model_validate((kind.settings if kind else {}) | own)
+    asset.own = " ".join(sorted(own))
+    sensors.inherit(tx, asset, kind)
+    if (when := after.running_when) and asset.sensor(when.sensor) is None:
+        assets.add_sensors(tx, asset, [when.sensor])
+    if before.running_when != after.running_when:
+        since, state.switch_since, state.stopped = state.switch_since, asset.span[1] + 1, False
+        sensors.retrain(tx, asset, "settings changed", since if before.running_when else None)
+    elif before.false_alarm_rate != after.false_alarm_rate:
+        sensors.retrain(tx, asset, "settings changed")
+    if (since := asset.restored("on_delay", before.on_delay, after.on_delay)) is not None:
+        review.review(tx, asset, registry.load(tx, asset, asset.model), since)
+        review.limits_again(tx, asset, asset.sensors, since)
+    if after.learning_period > before.learning_period:
+        _learn_longer(tx, asset)
+    if before.silent_after != after.silent_after and asset.patience is not None:
+        asset.patience = state.patience = int((after.silent_after or 0) * SECOND) or None
+    store(tx, asset, kind)
+    if before.type != after.type:
+        types.recount(tx, before.type)
+        types.share(tx, asset)
+    _meet_siblings(tx, asset, kind)
     assets.save(tx, asset)
-    view = fleet.views(tx, [asset])[0]["features"][after.slot]
-    return schedule.with_notice(asset, view) if asset.wanted > retrained else view
 
 
-def _change_role(tx: Tx, asset: Asset, before: Sensor, after: Sensor) -> None:
-    """It leaves its anomaly, which ends if no other sensor is in it."""
-    state, name = asset.state, after.name
-    since, state.role_since[name] = state.role_since.get(name), asset.span[1]
-    if state.samples[after.slot]:
-        # What it sent meanwhile was not judged as it now will be.
-        reason = f"{name} is now {'retired' if after.retired else after.role}"
-        _retrain(tx, asset, reason, since if after.in_use else None)
-    elif asset.model is not None and before.retired:
-        asset.want_model(f"new sensor {name}", tx.actor)
-    if anomaly := state.anomaly.holding([name]):
-        if anomaly.members != [name]:
-            anomaly.members.remove(name)
-        elif anomaly.alarm:
-            note = f"cleared: the role of {name} changed"
-            decisions.excuse(tx, asset, alarms.fetch(tx, anomaly.alarm), decisions.SETTING, note)
-        else:
-            state.anomaly.forget(anomaly)
+def store(tx: Tx, asset: Asset, kind: types.Type | None) -> None:
+    settings = asset.settings
+    values = {"type": settings.type, "area": settings.area}
+    row = tables.assets.update().where(tables.assets.c.id == asset.id)
+    row = row.values(settings=settings.model_dump(exclude_defaults=True), **values)
+    tx.conn.execute(row.values(type_revision=kind.revision if kind else 0))
 
 
-def _change_limits(tx: Tx, asset: Asset, sensor: Sensor) -> None:
-    """Its standing alarm goes on if the newest value is beyond the new limits too, and so does one
-    that an earlier change had ended."""
-    crossing = asset.state.limits.get(sensor.name, LimitTracker()).crossing
-    newest = rows.read(tx, asset.id, asset.width, limit=OFF_READINGS, newest=True).values[
-        :, sensor.slot
-    ]
-    if (
-        crossing
-        and crossing.alarm
-        and sensor.has_limits
-        and len(newest := newest[newest == newest])
-    ):
-        value, limit = newest.item(-1), np.clip(newest, sensor.low, sensor.high).item(-1)
-        if value != limit and (value > limit) == (crossing.worst > crossing.limit):
-            crossing.limit = limit
-            crossing.notice()
-            return alarms.update(tx, crossing.alarm, sensors=limits.listed(sensor, crossing))
-    if crossing and crossing.alarm:
-        row = alarms.fetch(tx, crossing.alarm)
-        decisions.end(tx, asset, row, decisions.SETTING, "cleared: its limit changed")
-    elif tracker := asset.state.limits.get(sensor.name):
-        tracker.crossing = None
-        ended = alarms.find(tx, asset, tables.alarms.c.kind == "limit")
-        own = [row for row in ended if row.sensors[0]["name"] == sensor.name][-1:]
-        if own and own[0].ended_by == decisions.SETTING:
-            review.limits_again(tx, asset, [sensor], own[0].end_time)
+def _learn_longer(tx: Tx, asset: Asset) -> None:
+    """Go on with a learning period that would not have ended yet, had it always been this long."""
+    for period in asset.state.periods:
+        unfinished = asset.span[1] < max(period.start, asset.span[0]) + schedule.length(asset)
+        if period.end is not None and unfinished and schedule.reopen(asset, period):
+            maintenance.recount(tx, asset, period)
+            sensors.retrain(tx, asset, "settings changed")
 
 
-def _retrain(tx: Tx, asset: Asset, reason: str, unjudged_since: int | None = None) -> None:
-    if not (
-        schedule.can_refit(asset) and any(s.in_use and s.role == "monitored" for s in asset.sensors)
-    ):
-        return
-    if unjudged_since is None:
-        asset.want_model(reason, tx.actor)
-    else:
-        asset.want_review(unjudged_since, reason, tx.actor)
-
-
-def _sensor(asset: Asset, name: str) -> Sensor:
-    if sensor := asset.sensor(name):
-        return sensor
-    raise NotFoundError(
-        f"{asset.name!r} has no sensor {name!r}. Its `features` lists them.", "name"
+def _meet_siblings(tx: Tx, asset: Asset, kind: types.Type | None) -> None:
+    """Retrain, if what it learns from its siblings has changed."""
+    state, (siblings, faults) = asset.state, kind.offer_to(asset) if kind else (0, 0)
+    before, state.siblings, state.shared_faults = (
+        (state.siblings, state.shared_faults),
+        siblings,
+        faults,
     )
-
-
-def _lock_or_create(tx: Tx, name: str) -> Asset:
-    try:
-        return assets.load(tx, name, lock=True)
-    except NotFoundError:
-        assets.create(tx, [name])
-        return assets.load(tx, name, lock=True)
+    if before[1] != faults:
+        decisions.forget_unlabelled_faults(tx, asset)
+        sensors.retrain(tx, asset, "a sibling's fault labels changed")
+    if before[0] == siblings or not types.starts_from_siblings(tx, asset):
+        return
+    if schedule.is_young(asset) and not (before[0] and siblings):
+        state.periods[0].next_fit = state.periods[0].next_check = 0
+    sensors.retrain(tx, asset, "its siblings' baselines")
+    if asset.model is not None and not schedule.can_refit(asset):  # it had only their model
+        for row in alarms.find(tx, asset, alarms.BY_MODEL, alarms.ACTIVE):
+            decisions.end(tx, asset, row, decisions.SETTING, "cleared: it has no siblings now")
+        asset.model, asset.held, asset.score, state.anomaly = None, False, None, Tracker()
+        asset.trained = asset.wanted = asset.wanted + 1  # past any fit that is under way

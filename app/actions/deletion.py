@@ -5,7 +5,7 @@ import time
 from faultwatch.app import spans
 from faultwatch.app.alarms import decisions
 from faultwatch.app.alarms import records as alarms
-from faultwatch.app.assets import labels, readings, schedule
+from faultwatch.app.assets import labels, readings, schedule, types
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.assets.state import Period
@@ -83,6 +83,7 @@ def delete(tx: Tx, name: str, start: int, end: int, removed: int = 0) -> int:
         _start_afresh(tx, asset)
     elif touched or labels.find(tx, asset, start, end):
         asset.want_model("readings deleted", tx.actor)
+    types.share(tx, asset)
     assets.save(tx, asset)
     return deleted
 

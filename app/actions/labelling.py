@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from faultwatch.app.alarms import decisions, review
 from faultwatch.app.alarms import records as alarms
-from faultwatch.app.assets import labels, schedule
+from faultwatch.app.assets import labels, schedule, types
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db import rows, tables
@@ -43,6 +43,7 @@ def create(tx: Tx, new: NewLabel) -> dict[str, Any]:
             asset.want_model(reason, tx.actor)
     for row in [alarm] if alarm else _covered(tx, asset, label):
         _answer(tx, asset, row, label)
+    types.share(tx, asset)
     assets.save(tx, asset)
 
     overlaps = [x["id"] for x in labels.find(tx, asset, start, end) if _contradicts(x, label)]
@@ -63,7 +64,7 @@ def delete(tx: Tx, label_id: int) -> None:
         decisions.restore_acknowledgement(tx, row.id)
     since = decisions.undo(tx, asset, f"label {label_id}", label["start"])
     if label["kind"] == "fault":
-        _forget_name(tx, asset, label["name"])
+        decisions.forget_unlabelled_faults(tx, asset)
     if labels.teaches(label["kind"], label["alarm_kind"]) and schedule.can_refit(asset):
         if label["kind"] == "fault":
             asset.want_model("label deleted", tx.actor)
@@ -82,6 +83,7 @@ def delete(tx: Tx, label_id: int) -> None:
             )
             if row.id in spoken_of:
                 _answer(tx, asset, alarms.fetch(tx, row.id), other, again=True)
+    types.share(tx, asset)
     assets.save(tx, asset)
 
 
@@ -165,19 +167,6 @@ def _answer(tx: Tx, asset: Asset, row: Any, label: dict[str, Any], again: bool =
         decisions.silence(tx, asset, row, by)
     else:
         (decisions.excuse if kind == "normal" else decisions.end)(tx, asset, row, by, "cleared")
-
-
-def _forget_name(tx: Tx, asset: Asset, name: str | None) -> None:
-    """No alarm resembles a fault whose last label is gone."""
-    left = sa.exists().where(
-        table.c.asset_id == asset.id, table.c.kind == "fault", table.c.name == name
-    )
-    if name is None or tx.conn.scalar(sa.select(left)):
-        return
-    for row in alarms.find(tx, asset, tables.alarms.c.resembles == name):
-        alarms.update(tx, row.id, resembles=None)
-    for anomaly in asset.state.anomaly.anomalies:
-        anomaly.verdicts.pop(name, None)
 
 
 def _contradicts(one: dict[str, Any], other: dict[str, Any]) -> bool:

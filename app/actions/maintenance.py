@@ -105,15 +105,12 @@ def _explain_alarms(tx: Tx, asset: Asset, period: Period) -> None:
         if anomaly.last < time:
             decisions.end(tx, asset, row, by, note)
         elif row.label != "fault" and not row.resembles:
-            alarms.update(tx, row.id, learnt=True)
-            period.accepted = asset.span[1]
-            if anomaly.worsened and anomaly.worsened > time:  # that part is not the change's doing
-                asset.want_review(
-                    max(anomaly.worsened - _lead(model), time + 1), "maintenance change", tx.actor
-                )
             decisions.excuse(tx, asset, row, by, note)
-
-
-def _lead(model: registry.Model) -> int:
-    """How long a step takes to show in full."""
-    return int(model.scorer.window * model.profile.interval)
+            # It explains how the machine was at first. What came after that is judged again.
+            first = rows.read(
+                tx, asset.id, asset.width, max(time, row.start_time), limit=visits.CHANGE_READINGS
+            )
+            alarms.update(
+                tx, row.id, learnt=True, end_time=max(row.start_time, *first.times.tolist())
+            )
+            asset.want_review(time, "maintenance change", tx.actor)

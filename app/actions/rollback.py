@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from faultwatch.app.actions import maintenance
 from faultwatch.app.alarms import decisions, review
 from faultwatch.app.assets import records as assets
+from faultwatch.app.assets import types
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.assets.state import Period
 from faultwatch.app.db.database import Tx
@@ -51,6 +52,8 @@ def _switch(tx: Tx, asset: Asset, version: int) -> None:
         review.review(tx, asset, registry.load(tx, asset, version), since)
         if asset.training:  # the fit that is under way has read the other baseline
             asset.want_model(asset.reason or "requested", tx.actor)
+        types.share(tx, asset)
+    review.after_hold(tx, asset)
     assets.save(tx, asset)
 
 

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from faultwatch.app.arrays import Floats
+from faultwatch.app.arrays import Flags, Floats
+from faultwatch.app.scoring.conditioning import CODE, STUCK
+from faultwatch.app.scoring.registry import Example, Model
 from faultwatch.app.scoring.stream import Scored
 from faultwatch.app.tracking.anomalies import REVIEW_READINGS, Tracker
 from faultwatch.app.tracking.excursions import Anomaly, Evidence
+from faultwatch.models.faults.model import ALIKE
 from faultwatch.models.scorer import Assessment, Explanation
 
 SENSORS_LISTED = 10
@@ -32,7 +35,16 @@ def evidence(scored: Scored, learning: bool) -> Evidence:
 
     activity = scored.model.profile.activity(scored.values, scored.model.slots)
     found = scorer.context, scorer.pace, scored.assessment
-    return Evidence(scored.times, names, *found, without, *activity, scored.stuck, learning)
+    return Evidence(
+        scored.times,
+        names,
+        *found,
+        without,
+        *activity,
+        scored.flagged(STUCK),
+        scored.flagged(CODE),
+        learning,
+    )
 
 
 def review(tracker: Tracker, anomaly: Anomaly, scored: Scored, row: int) -> bool:
@@ -70,8 +82,12 @@ def review(tracker: Tracker, anomaly: Anomaly, scored: Scored, row: int) -> bool
         blamed = [names[column] for column in ranked if shares[column] >= INVOLVED_SHARE]
         anomaly.involved = sorted({*anomaly.involved, *anomaly.leaders, *blamed})
     if scorer.faults and anomaly.kind == "anomaly":
-        verdict = scorer.resembles(*window, without) or ""
+        example = _likest(scored.model, window, without)
+        verdict = example.name if example else scorer.resembles(*window, without) or ""
         anomaly.verdicts[verdict] = anomaly.verdicts.get(verdict, 0) + len(frame) - skip
+        if example:  # if it spreads as that one did, it is still one fault
+            anomaly.closest[verdict] = example.label
+            anomaly.involved = sorted({*anomaly.involved, *example.sensors})
     return True
 
 
@@ -92,12 +108,26 @@ def findings(anomaly: Anomaly) -> dict[str, Any]:
         "trend": anomaly.trend,
         "sensors": sensors,
         "resembles": anomaly.resembles,
+        "resembled_label": anomaly.closest.get(anomaly.resembles or ""),
     }
 
 
 def blamed(sensors: list[dict[str, Any]]) -> set[str]:
     """Of the sensors that an alarm lists, those that it is about."""
     return {s["name"] for s in sensors if s is sensors[0] or s["share"] >= INVOLVED_SHARE}
+
+
+def _likest(model: Model, window: Any, without: Flags) -> Example | None:
+    """The labelled fault in whose direction these rows lie, if any. One name's labels may differ."""
+    if not model.examples:
+        return None
+    scorer, (frame, *rest) = model.scorer, window
+    statistics = scorer.summarise(np.where(without, np.nan, frame), *rest).mean(axis=0)
+    cosines = [
+        scorer.known_faults.cosine(scorer.fault_names.index(x.name), statistics, np.array(x.point))
+        for x in model.examples
+    ]
+    return model.examples[int(np.argmax(cosines))] if max(cosines) > ALIKE else None
 
 
 def _furthest(observed: Floats, explanation: Explanation, column: int) -> list[float] | None:

@@ -13,8 +13,9 @@ from faultwatch.app.alarms import records as alarms
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.tables import alarm_events
+from faultwatch.app.db.tables import alarm_events, labels
 from faultwatch.app.db.tables import alarms as table
+from faultwatch.app.db.tables import assets as assets_table
 from faultwatch.app.errors import InvalidError
 from faultwatch.app.times import LATEST, format_time, parse_time
 from faultwatch.app.tracking import lifecycle
@@ -117,6 +118,19 @@ def restore_acknowledgement(tx: Tx, alarm_id: int) -> None:
     latest = tx.conn.execute(query.limit(1)).first()
     by = latest.author if latest and latest.event == "acknowledged" else None
     alarms.apply(tx, alarm_id, lifecycle.Recalled(by), "")
+
+
+def forget_unlabelled_faults(tx: Tx, asset: Asset) -> None:
+    """No alarm resembles a fault whose last label is gone, here and on its siblings."""
+    family = sa.select(assets_table.c.id).where(assets_table.c.type == (asset.settings.type or ""))
+    ours = (labels.c.asset_id == asset.id) | labels.c.asset_id.in_(family)
+    named = ours & (labels.c.kind == "fault") & labels.c.name.is_not(None)
+    names = sa.select(labels.c.name).where(named)
+    stale = table.update().where(table.c.asset_id == asset.id, table.c.resembles.not_in(names))
+    tx.conn.execute(stale.values(resembles=None, resembled_label=None))
+    for anomaly in [anomaly for anomaly in asset.state.anomaly.anomalies if anomaly.verdicts]:
+        known = {"", *tx.conn.scalars(names.distinct())}
+        anomaly.verdicts = {name: n for name, n in anomaly.verdicts.items() if name in known}
 
 
 def notice(asset: Asset, alarm_id: int) -> None:

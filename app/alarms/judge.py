@@ -98,6 +98,10 @@ class Judge:
             for row in alarms.find(self.tx, self.asset, table.c.kind == found.kind, near)
             if row.id not in taken and attribution.blamed(row.sensors) & blamed
         ]
+        if found.kind == "limit":
+            rows = [
+                row for row in rows if _is_high(row.sensors) == _is_high(found.values["sensors"])
+            ]
 
         def rank(row: Any) -> tuple[bool, int]:
             end = LATEST if row.end_time is None else row.end_time
@@ -136,6 +140,10 @@ class Judge:
             both = known.sensors, found.values["sensors"]
             wider["sensors"] = max(both, key=lambda s: abs(s[0]["observed"] - s[0]["expected"]))
         alarms.update(self.tx, known.id, **wider)
+
+
+def _is_high(sensors: list[dict[str, Any]]) -> bool:
+    return sensors[0]["observed"] >= sensors[0]["expected"]
 
 
 # An alarm keeps these as they were when it was raised.

@@ -20,13 +20,21 @@ ACTIVE = alarms.c.end_time.is_(None)
 BY_MODEL = alarms.c.kind.in_(["anomaly", "unfamiliar"])
 # The events after which an earlier acknowledgement no longer counts.
 WORSE, LIVE = "got clearly worse", "goes on in live readings"
+_LIKE, _LIKE_ASSET = labels.alias("like_label"), assets.alias("like_asset")
 QUERY = sa.select(
     alarms,
     assets.c.name.label("asset"),
     labels.c.kind.label("label"),
     labels.c.name.label("label_name"),
     labels.c.model.label("label_model"),
-).select_from(alarms.join(assets).outerjoin(labels, labels.c.id == alarms.c.label_id))
+    _LIKE.c.start_time.label("resembled_start"),
+    _LIKE_ASSET.c.name.label("resembled_asset"),
+).select_from(
+    alarms.join(assets)
+    .outerjoin(labels, labels.c.id == alarms.c.label_id)
+    .outerjoin(_LIKE, _LIKE.c.id == alarms.c.resembled_label)
+    .outerjoin(_LIKE_ASSET, _LIKE_ASSET.c.id == _LIKE.c.asset_id)
+)
 
 
 @dataclass(frozen=True)
@@ -69,8 +77,14 @@ def fetch(tx: Tx, alarm_id: int) -> Any:
 
 
 def view(row: Any, now: int) -> dict[str, Any]:
+    like = {
+        "asset": row.resembled_asset,
+        "start": row.resembled_start,
+        "label": row.resembled_label,
+    }
     return {
         **row._mapping,
+        "resembled": like if row.resembled_asset else None,
         "state": "active" if row.end_time is None else "cleared",
         "start": row.start_time,
         "end": row.end_time,

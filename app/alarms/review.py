@@ -10,6 +10,7 @@ from faultwatch.app.assets.records import Asset, Sensor
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
+from faultwatch.app.scoring import registry
 from faultwatch.app.scoring.conditioning import Conditioned, SensorRules
 from faultwatch.app.scoring.registry import Model
 from faultwatch.app.scoring.stream import Scored, Stream, page_size
@@ -43,6 +44,13 @@ def review(
         if scored:
             replay.feed(scored)
     replay.finish(end is None, live)
+
+
+def after_hold(tx: Tx, asset: Asset) -> None:
+    """Judge again what a held version judged, after something that it had learnt was undone."""
+    if not asset.held and (since := asset.state.held_since) is not None:
+        asset.state.held_since = None
+        review(tx, asset, registry.load(tx, asset, asset.model), since)
 
 
 def limits_again(tx: Tx, asset: Asset, sensors: Sequence[Sensor], start: int) -> None:

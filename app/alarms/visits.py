@@ -25,6 +25,7 @@ from faultwatch.app.scoring.registry import Model
 from faultwatch.app.scoring.stream import Scored, Stream
 from faultwatch.app.spans import Span
 from faultwatch.app.times import EARLIEST, LATEST, Times
+from faultwatch.app.tracking.anomalies import WORSE
 from faultwatch.app.tracking.excursions import DEADBAND, Anomaly, Visit
 from faultwatch.models.novelty.checks import LONG, ROWS_NEEDED, SHIFT, SHORT
 
@@ -102,8 +103,9 @@ def _is_harmless(
     known: list[tuple[Any, Span]] = [
         (alarm, (alarm.start_time, alarm.end_time)) for alarm in _earlier(judge, period, anomaly)
     ]
-    if visit.changed_until is not None:
-        known.append((None, (anomaly.start, visit.changed_until)))
+    changed_span = None if visit.changed_until is None else (anomaly.start, visit.changed_until)
+    if changed_span:
+        known.append((None, changed_span))
     if not known:
         return False
 
@@ -113,11 +115,11 @@ def _is_harmless(
     settled = anomaly.outliers >= ROWS_NEEDED[SHIFT] and np.abs(now).max() > DEADBAND
 
     def is_like(span: Span) -> bool:
-        then = _states(judge, scored, span)[:, :, columns]
+        then = _states(judge, scored, span, span != changed_span)[:, :, columns]
         return settled and bool((np.abs(then - now) <= room).all(axis=(1, 2)).any())
 
     def lies_within(span: Span) -> bool:
-        then = _states(judge, scored, span)[:, :, columns]
+        then = _states(judge, scored, span, span != changed_span)[:, :, columns]
         return bool(
             (np.abs(now - now.clip(then.min(0, initial=0), then.max(0, initial=0))) <= room).all()
         )
@@ -125,7 +127,12 @@ def _is_harmless(
     faults = [x for x in labels.find(tx, asset, EARLIEST, LATEST) if x["kind"] == "fault"]
     if any(is_like((x["start"], x["end"])) for x in faults[-MOST_COMPARED:]):
         return False
-    if visit.changed_until is not None and anomaly.outliers <= CHANGE_READINGS:
+    if anomaly.outliers <= ONSET_READINGS or not visit.changed_by:
+        visit.changed_by = anomaly.peak
+    trusted = anomaly.outliers <= CHANGE_READINGS and anomaly.score < WORSE * max(
+        visit.changed_by, 2
+    )
+    if visit.changed_until is not None and trusted:
         visit.changed_until = time
         return _accept(asset, period, anomaly, visit, time)
     for alarm, span in known:
@@ -179,8 +186,8 @@ def _excess(scored: Scored, first: int, last: int) -> Floats:
     return (scorer.checks.ratios(statistics)[0] * sides)[:, SHIFT:]
 
 
-def _states(judge: Judge, scored: Scored, span: Span) -> Floats:
-    """`_excess` for a sample of this range's readings."""
+def _states(judge: Judge, scored: Scored, span: Span, returns: bool) -> Floats:
+    """`_excess` for a sample of this range's readings. If it `returns`, its end is the way back."""
     model, tx, asset = scored.model, judge.tx, judge.asset
     if span in model.states:
         return model.states[span]
@@ -199,6 +206,6 @@ def _states(judge: Judge, scored: Scored, span: Span) -> Floats:
         parts.append(_excess(scored, unstored[0], unstored[-1]))
     states = np.concatenate(parts)
     # On their way to a state and back, the statistics pass through every size.
-    states = states[ROWS_NEEDED[SHIFT] - 1 : max(len(states) - LONG, 2 * SHORT)]
+    states = states[ROWS_NEEDED[SHIFT] - 1 : max(len(states) - LONG * returns, 2 * SHORT)]
     model.states[span] = states[:: 1 + len(states) // 256].astype(np.float32)
     return model.states[span]

@@ -8,7 +8,14 @@ from fastapi import APIRouter
 from fastapi.concurrency import run_in_threadpool
 
 from faultwatch.app import schemas
-from faultwatch.app.actions import baselines, configuration, deletion, maintenance, rollback
+from faultwatch.app.actions import (
+    baselines,
+    configuration,
+    deletion,
+    maintenance,
+    rollback,
+    sensors,
+)
 from faultwatch.app.api.access import Admin, Viewer
 from faultwatch.app.api.parameters import Pages, PathId, PathName
 from faultwatch.app.assets import records as assets
@@ -33,7 +40,7 @@ def get_asset(caller: Viewer, asset: PathName) -> Any:
 
 
 @router.patch("/{asset}", response_model=schemas.AssetAnswer, response_model_exclude_unset=True)
-def configure_asset(caller: Admin, asset: PathName, settings: schemas.AssetSettings) -> Any:
+def configure_asset(caller: Admin, asset: PathName, settings: schemas.SettingsChange) -> Any:
     """Create the asset, or change those of its settings that are given."""
     with caller.write() as tx:
         return configuration.configure(tx, asset, settings)
@@ -56,7 +63,7 @@ def delete_asset(caller: Admin, asset: PathName) -> None:
 def register_sensor(caller: Admin, asset: PathName, sensor: schemas.NewSensor) -> Any:
     """Register a sensor, or bring back a retired one. The multi-task retrain is then due."""
     with caller.write() as tx:
-        return configuration.add_sensor(tx, asset, sensor)
+        return sensors.add(tx, asset, sensor)
 
 
 @router.patch(
@@ -68,14 +75,14 @@ def change_sensor(
     caller: Admin, asset: PathName, name: PathName, change: schemas.SensorChange
 ) -> Any:
     with caller.write() as tx:
-        return configuration.change_sensor(tx, asset, name, change)
+        return sensors.change(tx, asset, name, change)
 
 
 @router.delete("/{asset}/features/{name}", status_code=204)
 def retire_sensor(caller: Admin, asset: PathName, name: PathName) -> None:
     """It keeps its data, and stays retired if more arrives."""
     with caller.write() as tx:
-        configuration.retire_sensor(tx, asset, name)
+        sensors.retire(tx, asset, name)
 
 
 @router.post(

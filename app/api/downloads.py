@@ -70,6 +70,8 @@ def alarms(db: Database, wanted: alarm_records.Filter) -> StreamingResponse:
                 item["sensors"] = "; ".join(
                     f"{s['name']} ({s['share']:.0%})" for s in item["sensors"]
                 )
+                like = item["resembled"]
+                item["resembled"] = like and f"{like['asset']}, {like['start']}"
             yield _lines(item.values() for item in items)
             if (cursor := page["next"]) is None:
                 return

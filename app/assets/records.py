@@ -27,6 +27,7 @@ class Sensor:
     max_age: float | None = None
     retired: bool = False
     period: float | None = None  # None leaves it to be recognised; 0 is no angle
+    own: str = ""  # the names of the settings that were made here, and not by a type
 
     @property
     def in_use(self) -> bool:
@@ -59,6 +60,7 @@ class Asset:
     reason: str | None
     requested_by: str | None
     training_error: str | None
+    own: str
 
     @property
     def width(self) -> int:
@@ -77,6 +79,13 @@ class Asset:
 
     def sensor(self, name: str) -> Sensor | None:
         return next((sensor for sensor in self.sensors if sensor.name == name), None)
+
+    def restored(self, setting: str, before: Any, now: Any) -> int | None:
+        """Note a change. If it takes the last one back, returns the time since which that one held."""
+        earlier, since = self.state.replaced.get(setting, (before, None))
+        if before != now:
+            self.state.replaced[setting] = before, self.span[1] + 1
+        return since if earlier == now != before else None
 
     def want_model(self, reason: str, actor: str) -> None:
         """Make a retrain due. Triggers that come before it starts merge into one."""
@@ -126,6 +135,14 @@ def load(tx: Tx, key: str | int, lock: bool = False) -> Asset:
     raise NotFoundError(f"There is no asset {key!r}. GET /assets lists them.", "asset")
 
 
+def lock_or_create(tx: Tx, name: str) -> Asset:
+    try:
+        return load(tx, name, lock=True)
+    except NotFoundError:
+        create(tx, [name])
+        return load(tx, name, lock=True)
+
+
 def create(tx: Tx, names: Sequence[str]) -> None:
     """Register those of these assets that are new."""
     state = to_json(State([Period("baseline")]))
@@ -150,9 +167,9 @@ def add_sensors(tx: Tx, asset: Asset, names: Sequence[str]) -> None:
     tx.append(tables.features, [(asset.id, *_sensor_values(sensor)) for sensor in added])
     asset.sensors += added
     asset.state.samples += [0] * len(added)
-    if asset.model is not None:
+    if asset.model is not None or asset.state.siblings:
         reason = f"new sensor {names[0]}" if len(names) == 1 else f"{len(names)} new sensors"
-        asset.want_model(reason, tx.actor)
+        asset.want_model(reason if asset.model else "first model", tx.actor)
 
 
 def _from_row(row: Any, sensors: list[Sensor]) -> Asset:

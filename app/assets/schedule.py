@@ -71,7 +71,21 @@ def can_refit(asset: Asset) -> bool:
     """Whether there has been enough to learn from."""
     enough = any(p.kind == "pinned" or p.readings >= FIRST_MODEL for p in asset.state.periods)
     pinning = any(request.ranges and not request.refusal for request in asset.state.requests)
-    return enough or pinning or asset.model is not None
+    borrows = asset.state.siblings and any(
+        s.in_use and s.role == "monitored" for s in asset.sensors
+    )
+    return enough or pinning or bool(borrows) or (asset.model is not None and not is_young(asset))
+
+
+def is_young(asset: Asset) -> bool:
+    """Whether it is in its first learning period, with too few readings for a model of its own."""
+    period = asset.state.periods[0]
+    return period.kind == "baseline" and period.end is None and period.readings < FIRST_MODEL
+
+
+def trusted_readings(asset: Asset) -> int:
+    """Its first readings are taken as healthy, unless its siblings' baselines can judge them."""
+    return 0 if asset.state.siblings else FIRST_MODEL
 
 
 def waiting_for(asset: Asset) -> str:
@@ -94,7 +108,8 @@ def waiting_for(asset: Asset) -> str:
         needs.append(f"{readings} more readings")
     if (seconds := asset.settings.learning_period - period.elapsed / SECOND) > 0:
         needs.append(f"another {describe_duration(seconds)} of running")
-    return (
+    borrows = asset.state.siblings and period.kind == "baseline"
+    return "It starts from its siblings. " * bool(borrows) + (
         f"Needs {' and '.join(needs) or 'one more reading'}; until then its alarms are provisional."
     )
 
@@ -124,7 +139,9 @@ def readings_to_next_check(asset: Asset) -> int | None:
     for period in asset.state.periods:
         if period.end is None:
             slowness = max(period.watched // max(period.readings, 1), 1)  # of a sensor
-            counts.append(slowness * (max(period.next_check, _first_fit(period)) - period.readings))
+            counts.append(
+                slowness * (max(period.next_check, _first_fit(asset, period)) - period.readings)
+            )
             if period.elapsed and period.watched > 1:
                 left = length(asset) - period.elapsed
                 by_time = math.ceil(left * (period.watched - 1) / period.elapsed)
@@ -222,11 +239,11 @@ def _check(asset: Asset, period: Period) -> None:
     if period.fit_due:
         period.fit_due = False
         asset.want_model("a state is learnt", SYSTEM)
-    period.next_fit = max(period.next_fit, _first_fit(period))
+    period.next_fit = max(period.next_fit, _first_fit(asset, period))
     if period.readings >= period.next_fit:
         _refit(asset, period, "more readings" if asset.model else "first model")
     while period.next_fit <= period.readings:
-        quick = period.kind != "baseline" and period.next_fit < 320
+        quick = period.next_fit < (FIRST_MODEL // 2 if period.kind == "baseline" else 320)
         growth = GROWTH if period.next_fit < MATURE_READINGS else MATURE_GROWTH
         period.next_fit = int(period.next_fit * (2 if quick else growth))
     step = 25 * 2 ** max(int(math.log2(max(period.readings, 1) / 1250)), 0)
@@ -244,8 +261,8 @@ def _refit(asset: Asset, period: Period, reason: str) -> None:
     asset.want_model(reason, SYSTEM)
 
 
-def _first_fit(period: Period) -> int:
-    return FIRST_MODEL if period.kind == "baseline" else FEWEST_SAMPLES
+def _first_fit(asset: Asset, period: Period) -> int:
+    return max(trusted_readings(asset) * (period.kind == "baseline"), FEWEST_SAMPLES)
 
 
 def _needed(period: Period) -> int:

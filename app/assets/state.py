@@ -1,7 +1,7 @@
 """What an asset remembers from one reading to the next. It is stored as JSON with every commit."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -57,7 +57,7 @@ class Broken:
     kind: InstrumentFault
     alarm: int
     slots: list[int]
-    # Once its alarm has been ignored: the time after which the sensors are worth another.
+    # Once its alarm has been ignored: until when. If they are still broken then, they get a new one.
     ignored_until: int | None = None
 
 
@@ -66,7 +66,7 @@ class Chatter:
     """Alarms of one kind and sensor, each of which came soon after the one before had cleared."""
 
     alarms: list[int] = field(default_factory=list)
-    # Once the latest is over: its last reading, and until when another would be soon.
+    # Once the latest is over: its last reading, and until when a new one would count as chatter.
     last: int = 0
     until: int | None = None
 
@@ -109,6 +109,14 @@ class State:
     # Since when each sensor has had its role or been retired, and `running_when` has been as it is.
     role_since: dict[str, int] = field(default_factory=dict)
     switch_since: int | None = None
+    # For settings that can hide an alarm: the value before their last change, and when that was.
+    replaced: dict[str, tuple[Any, int]] = field(default_factory=dict)
+    # Readings from here on are to be judged again when the hold is released.
+    held_since: int | None = None
+
+    # Checksums of the baselines and the fault labels that its siblings offer it. 0 for none.
+    siblings: int = 0
+    shared_faults: int = 0
 
     def slots(self, kind: InstrumentFault) -> list[int]:
         """The sensors that are silent, or stuck."""

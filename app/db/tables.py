@@ -60,7 +60,31 @@ assets = Table(
     Column("lease_owner", Text),
     Column("lease_until", BigInteger, nullable=False, default=0),
     Column("attempts", Integer, nullable=False, default=0),
+    # The names of the settings that were made on the asset itself, with spaces between.
+    Column("own", Text, nullable=False, server_default=""),
+    # Two of its settings, to search by.
+    Column("type", Text),
+    Column("area", Text),
+    # The revision of its type that it has taken in, and what it offers its siblings: assets/types.py.
+    Column("type_revision", BigInteger, nullable=False, server_default="0"),
+    Column("baseline", Text),
+    # By sensor, and what they were worked out from.
+    Column("forecasts", JSON),
+    Column("forecast_revision", BigInteger, nullable=False, server_default="0"),
+    Index("ix_assets_type", "type", "type_revision"),
     sqlite_autoincrement=True,
+)
+
+types = Table(
+    "types",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("settings", JSON, nullable=False),
+    Column("features", JSON, nullable=False),
+    # The members' baselines and fault labels that the others learn from.
+    Column("baselines", JSON, nullable=False),
+    Column("faults", JSON, nullable=False),
+    Column("revision", BigInteger, nullable=False),
 )
 
 features = Table(
@@ -77,6 +101,7 @@ features = Table(
     Column("max_age", Double),
     Column("retired", Boolean, nullable=False),
     Column("period", Double),
+    Column("own", Text, nullable=False, server_default=""),
 )
 
 # No foreign keys on these two: ingest holds the asset's lock anyway, and a deletion goes in steps.
@@ -175,6 +200,7 @@ alarms = Table(
     Column("trend", Text),
     # What cleared it, unless the machine or the instrument recovered: see alarms/decisions.py.
     Column("ended_by", Text),
+    Column("resembled_label", BigInteger),
     Index("ix_alarms_start", "start_time", "id"),
     Index("ix_alarms_asset", "asset_id", "start_time"),
     Index("ix_alarms_end", "end_time"),

@@ -102,7 +102,7 @@ class Monitor:
         return None if busy or unscored_stops or self._pending is not None else self._stream
 
     def mark(self) -> tuple[int, ...]:
-        """Its `MARK`, while it is calm."""
+        """What the pass over the fleet must know of it, as a record of `stream.MARK`."""
         asset, muted_until = self.asset, max((end for _, end in self.muted), default=EARLIEST)
         return (
             1,

@@ -85,16 +85,16 @@ def _unwatched(asset: Asset, sensor: Sensor, known: Learnt) -> str | None:
         return "It is context: it explains the others, and only asks about values that are new."
     if asset.model is None:
         return "The asset has no model yet."
+    if sensor.slot in asset.state.slots("silent"):
+        return "It is not reporting."
+    if sensor.slot in asset.state.slots("stuck"):
+        return "It is stuck at one value."
     if known.sigma_ratio is None:
         if asset.held:
             return f"Version {asset.model} is held, and does not know it. Release the hold."
         if any(anomaly.alarm for anomaly in asset.state.anomaly.anomalies):
             return "It is new, and nothing is learnt while an alarm stands. Answer the alarm."
         return "No model has had enough of its values yet."
-    if sensor.slot in asset.state.slots("silent"):
-        return "It is not reporting."
-    if sensor.slot in asset.state.slots("stuck"):
-        return "It is stuck at one value."
     if asset.state.stopped:
         return STOPPED
     if known.sensitivity is None:

@@ -5,12 +5,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from faultwatch.app.assets import records as assets
-from faultwatch.app.assets import schedule
+from faultwatch.app.assets import schedule, types
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db import tables
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.paging import Paging
-from faultwatch.app.queries import coverage
+from faultwatch.app.queries import coverage, forecasts
 
 
 def describe(tx: Tx, name: str) -> dict[str, Any]:
@@ -32,10 +32,17 @@ def timezone(tx: Tx, name: str | None) -> str:
 
 def views(tx: Tx, found: list[Asset]) -> list[dict[str, Any]]:
     learnt, ignored = coverage.learnt(tx, found), coverage.ignored(tx, found)
-    return [_view(asset, learnt.get(asset.id, {}), asset.id in ignored) for asset in found]
+    behind, ahead = types.behind(tx, found), forecasts.of(tx, found)
+    return [
+        _view(asset, learnt.get(asset.id, {}), asset.id in ignored, ahead.get(asset.id, {}))
+        | {"training": asset.training or asset.id in behind}
+        for asset in found
+    ]
 
 
-def _view(asset: Asset, learnt: dict[int, coverage.Learnt], ignored: bool) -> dict[str, Any]:
+def _view(
+    asset: Asset, learnt: dict[int, coverage.Learnt], ignored: bool, ahead: dict[str, Any]
+) -> dict[str, Any]:
     unwatched = coverage.nothing_watched(asset, ignored)
     plain = (
         "name",
@@ -44,7 +51,6 @@ def _view(asset: Asset, learnt: dict[int, coverage.Learnt], ignored: bool) -> di
         "last_time",
         "model",
         "held",
-        "training",
         "training_error",
     )
     return {
@@ -55,9 +61,12 @@ def _view(asset: Asset, learnt: dict[int, coverage.Learnt], ignored: bool) -> di
         "unwatched": unwatched,
         "score": None if unwatched else asset.score,
         "next_check": schedule.readings_to_next_check(asset),
+        "own": [name for name in asset.own.split() if name != "type"],
         "features": [
             {
                 **{key: getattr(sensor, key) for key in sensor.__slots__},
+                "own": sensor.own.split(),
+                "forecast": ahead.get(sensor.name),
                 "samples": asset.state.samples[sensor.slot],
                 **coverage.view(asset, sensor, learnt.get(sensor.slot, coverage.Learnt())),
             }

@@ -19,6 +19,8 @@ from faultwatch.app.times import SECOND
 FROZEN_RUNS = 4
 STUCK_RUNS = 20
 STUCK_SAMPLES = 30
+# A sensor is also stuck at an error code if this many of its last 32 values were one. Fewer are blips.
+STUCK_CODES = 8
 # By default a shorter dropout is not worth an alarm.
 SILENT_FLOOR = 30 * SECOND
 
@@ -28,9 +30,11 @@ IN_USE, NEEDED, MAX_AGE, SILENT_AFTER, FROZEN_AFTER, STUCK_AFTER, LOW, HIGH, FIN
     10
 )
 LOW_LIMIT, HIGH_LIMIT, ABOVE, SETTLE = range(10, 14)
-# The rows of a conditioner's memory. HEARD is LAST_TIME, but for pauses of the whole asset. The
+# The rows of a conditioner's memory. HEARD is LAST_TIME, but for pauses of the whole asset.
+# CODES has a bit for each of the latest values: whether it was an error code. MOVE is the size
+# of the last change, negative unless that shows the sensor to be coarsely rounded now. The
 # last two are about the whole asset, and use only their first entry.
-LAST, LAST_TIME, HEARD, REPEATS, RAILED, RAILED_AGO, TIME, STOPPED_AT = range(8)
+LAST, LAST_TIME, HEARD, REPEATS, RAILED, RAILED_AGO, CODES, MOVE, TIME, STOPPED_AT = range(10)
 # What is so of a sensor at a reading.
 MOVED, REPEATED, OUTSIDE, CODE, FROZEN, STUCK, OVERDUE, REPORTING, RUNNING = (
     1 << n for n in range(9)

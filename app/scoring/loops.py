@@ -55,6 +55,11 @@ def condition(
             if value == value:
                 memory[c.LAST, j], memory[c.LAST_TIME, j] = value, time
                 flag = c.REPEATED if value == previous else c.MOVED if previous == previous else 0
+            if flag & c.MOVED:  # two equal, large steps on one grid are rounding
+                move, last = abs(value - previous), abs(memory[c.MOVE, j])
+                large = 16 * move > rules[c.HIGH, j] - rules[c.LOW, j]
+                on_grid = large and abs(move - last) < 1e-4 * move and is_multiple(value, move)
+                memory[c.MOVE, j] = move if on_grid else -move
             if value == value or pause > rules[c.SILENT_AFTER, j]:
                 memory[c.HEARD, j] = time
             held = memory[c.LAST, j]
@@ -65,9 +70,8 @@ def condition(
             fixed += counted and not flag & c.MOVED
             flags[row, j] = flag
             finer |= flag & c.REPEATED
-        if (
-            finer
-        ):  # when most sensors have lost digits, a repeat that the rounding explains is no freeze
+        # When most sensors have lost digits, a repeat that the rounding explains is no freeze.
+        if finer:
             finer = 0
             for j in range(width):
                 finer += rules[c.FINE, j] == rules[c.FINE, j]
@@ -79,15 +83,21 @@ def condition(
             outside, can_freeze = flag & c.OUTSIDE > 0, rules[c.FROZEN_AFTER, j] > 0
             if flag & c.MOVED:
                 memory[c.REPEATS, j] = memory[c.RAILED, j] = 0
-            elif flag & c.REPEATED and (can_freeze or (flag & c.CODE and rules[c.NEEDED, j])):
-                rounded = 2 * fine > finer and not outside and is_multiple(held, rules[c.COARSE, j])
+            elif flag & c.REPEATED and can_freeze:
+                rounded = 2 * fine > finer and is_multiple(held, rules[c.COARSE, j])
+                rounded = (rounded or memory[c.MOVE, j] > 0) and not outside
                 memory[c.REPEATS, j] += not rounded
             repeats = memory[c.REPEATS, j]
             # Sensors that are pinned together, or a zero while others move too, are a machine that
             # has tripped. So is whatever the `running_when` sensor reads, short of an error code.
             is_switch = rules[c.ABOVE, j] == rules[c.ABOVE, j]
             alone = (away if held == 0 else fixed) <= 1 and not is_switch
-            if outside and repeats >= c.STUCK_SAMPLES and (flag & c.CODE or alone):
+            codes, recent = 0, np.int64(memory[c.CODES, j])
+            if raw[row, j] == raw[row, j] and rules[c.NEEDED, j] and (recent or flag & c.CODE):
+                memory[c.CODES, j] = recent = (2 * recent + (flag & c.CODE > 0)) % 2**32
+            for bit in range(32 if flag & c.CODE else 0):
+                codes += recent >> bit & 1
+            if codes >= c.STUCK_CODES or (outside and repeats >= c.STUCK_SAMPLES and alone):
                 memory[c.RAILED, j] = 1
             railed = outside and memory[c.RAILED, j] > 0
             memory[c.RAILED_AGO, j] = 0 if railed else memory[c.RAILED_AGO, j] + 1
@@ -127,7 +137,8 @@ def extend(window: Any, at: int, layout: Any, times: Times, values: Floats, flag
             for j in range(len(columns)):
                 planes[VALUE, at, j] = values[row, columns[j]]
             seconds[at] = times[row] / SECOND
-            for restart in restarts:  # the model is told of a pause at each
+            # Each end of maintenance counts as a pause, so that no window reaches across it.
+            for restart in restarts:
                 seconds[at] += pause * (restart < times[row])
             step = seconds[at] - seconds[at - 1]
             steps[at] = step if step == step else interval
@@ -218,7 +229,10 @@ def take_calm(
         running = flags[0, 0] & c.RUNNING > 0
         mark.calm = running != mark.stopped
         for j in range(width):
-            missing = raw[0, j] != raw[0, j] and rules[c.NEEDED, j] > 0
+            # Nothing waits for a sensor that has never reported, such as one that only its type has.
+            expected = memory[c.LAST, j] == memory[c.LAST, j] or rules[c.SILENT_AFTER, j] < np.inf
+            expected |= rules[c.ABOVE, j] == rules[c.ABOVE, j]
+            missing = raw[0, j] != raw[0, j] and rules[c.NEEDED, j] > 0 and expected
             beyond = raw[0, j] > rules[c.HIGH_LIMIT, j] or (
                 running and raw[0, j] < rules[c.LOW_LIMIT, j]
             )

@@ -32,6 +32,7 @@ _INTEGERS = [
     for unit in (1, 10, 100)
 ]
 ERROR_CODES = np.array(_NINES + _INTEGERS)
+SMALLEST_CODE = 300
 
 
 @dataclass(slots=True)
@@ -71,9 +72,10 @@ def measure(stretches: Sequence[Rows], blocks: Summaries, in_use: Flags) -> Prof
         gaps = np.diff(every.times[present])[np.diff(stretch[present]) == 0]
         profile.max_age[slot] = _max_age(gaps, blocks.final_times[:, slot])
         loops.error_codes(values, codes := np.empty(len(values), bool))
-        if not codes.all():
-            values = values[~codes]
+        values = values[~codes]
         if len(values) < RUN_SAMPLES:
+            if codes.sum() > len(values):  # it has been broken all along, and no code is plausible
+                profile.low[slot], profile.high[slot] = -SMALLEST_CODE, SMALLEST_CODE
             continue
         low, high = np.quantile(values, [0.001, 0.999])
         profile.low[slot], profile.high[slot] = low - (high - low) / 4, high + (high - low) / 4

@@ -24,6 +24,16 @@ _ABOUT = [column for column in models.c if column.name != "data"]
 
 
 @dataclass
+class Example:
+    """One label of a named fault, as a point in the coordinates of that fault's model."""
+
+    label: int
+    name: str
+    point: list[float]
+    sensors: list[str]  # those that it took to their limits
+
+
+@dataclass
 class Model:
     version: int
     scorer: Scorer
@@ -31,6 +41,7 @@ class Model:
     names: list[str]
     columns: Any  # the same, as the quickest index
     profile: Profile
+    examples: list[Example]
     # What it makes of past alarms and labels, by their times, as far as that has been needed.
     states: dict[Span, Floats] = field(default_factory=dict)
 
@@ -65,7 +76,9 @@ def build(asset: Asset, version: int, details: dict[str, Any], data: bytes) -> M
     columns = slice(len(slots)) if slots == list(range(len(slots))) else np.array(slots)
     interval = float(profile.pop("interval"))
     names = [asset.sensors[slot].name for slot in slots]
-    return Model(version, Scorer.loads(data), slots, names, columns, Profile(interval, **profile))
+    examples = [Example(**example) for example in details.get("examples", [])]
+    scorer = Scorer.loads(data)
+    return Model(version, scorer, slots, names, columns, Profile(interval, **profile), examples)
 
 
 def store(
@@ -151,6 +164,7 @@ def _view(asset: Asset, row: Any) -> dict[str, Any]:
         "readings": details["readings"],
         "baseline": [{"from": start, "to": end} for start, end in details["recipe"]["ranges"]],
         "labels": details["recipe"]["labels"],
+        "siblings": details["recipe"].get("siblings", []),
         "features": [
             {"name": asset.sensors[slot].name, "effective_samples": samples, "sigma_ratio": ratio}
             for slot, samples, ratio in columns

@@ -12,7 +12,7 @@ from faultwatch.app.assets import labels
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
-from faultwatch.app.scoring.conditioning import LAST_TIME, RUNNING, STUCK, Conditioned, SensorRules
+from faultwatch.app.scoring.conditioning import LAST_TIME, RUNNING, Conditioned, SensorRules
 from faultwatch.app.scoring.registry import Model
 from faultwatch.app.scoring.resumption import lead_in
 from faultwatch.app.times import Times
@@ -57,11 +57,10 @@ class Scored:
     flags: np.ndarray  # the conditioner's, by slot
     near: bool  # whether any sensor is near a limit
 
-    @property
-    def stuck(self) -> Flags | None:
-        """(scores, the model's sensors), or None if none is."""
-        stuck = self.flags[:, self.model.columns] & STUCK > 0
-        return stuck if stuck.any() else None
+    def flagged(self, flag: int) -> Flags | None:
+        """(scores, the model's sensors), or None if none has this flag of the conditioner's."""
+        found = self.flags[:, self.model.columns] & flag > 0
+        return found if found.any() else None
 
     @property
     def values(self) -> Floats:

@@ -26,8 +26,8 @@ from faultwatch.app.tracking.excursions import (
 # With no on-delay set, a sensor alarms when its squared severities add up to this: after 8 marginal
 # readings, or 2 at twice the limit.
 EVIDENCE = 8.0
-# Sensors that set out within this many readings of one another belong to one fault. It is also how
-# long the smoothed statistics take to reach their level.
+# The readings that the smoothed statistics take to reach their level. Sensors that set out within
+# half as many of one another belong to one fault.
 TOGETHER = 32
 # An alarm calls again when one of its sensors is this many times as far out as when last noticed.
 WORSE = 2.0
@@ -110,9 +110,12 @@ class Tracker:
 
     def notice(self, anomaly: Anomaly) -> None:
         """Someone has seen it as it is now, so worse is measured from here."""
+        anomaly.noticed = max(anomaly.noticed, anomaly.score, 1)
         for name in anomaly.members:
             excursion = self.excursions[name]
             excursion.noticed = max(excursion.noticed, excursion.level)
+            # It may still be at its onset, and gets a few more readings to reach its level.
+            excursion.noticed_at = min(excursion.noticed_at, self.readings - 3 * TOGETHER // 2)
 
     def accounted_for(self, but: Anomaly | None = None) -> frozenset[str]:
         """The sensors that are known to be wrong, and so explain what their neighbours seem to do."""
@@ -159,6 +162,12 @@ class Tracker:
                 continue
             wrong = self.accounted_for(anomaly).difference(anomaly.members)
             for name in anomaly.members:
+                if (
+                    evidence.coded is not None
+                    and name in columns
+                    and evidence.coded[row, columns[name]]
+                ):
+                    severities[name] = np.nan  # an error code says nothing of how the fault goes
                 if wrong and severities[name] > NEAR:
                     own = self._apart_from(wrong, evidence, row, name, columns[name])
                     severities[name] = min(severities[name], own)
@@ -282,6 +291,11 @@ class Tracker:
                 excursion.noticed, excursion.noticed_at = 1.0, self.readings - 2 * TOGETHER
             elif name not in anomaly.involved:
                 anomaly.grew = self.readings
+                if anomaly.noticed:  # and so is one that goes much further than people have seen
+                    excursion.noticed, excursion.noticed_at = (
+                        anomaly.noticed,
+                        self.readings - 2 * TOGETHER,
+                    )
             anomaly.members.append(name)
             anomaly.involved = sorted({*anomaly.involved, name})
             return None

@@ -52,6 +52,7 @@ class Visit:
     outliers: int = 0  # the anomaly's count at that reading
     next_fit: int = 0  # the count at which it is worth another fit
     changed_until: int | None = None  # after maintenance: the last reading that was taken on trust
+    changed_by: float = 0.0  # and the score that the change itself brought
 
 
 @dataclass
@@ -72,6 +73,7 @@ class Anomaly:
     peak: float = 0.0
     recent: float = 0.0  # its score, smoothed over a short and a long part of its life
     earlier: float = 0.0
+    noticed: float = 0.0  # its score when people last saw or heard of it, after its first call
     raised: int = 0  # the time at which it had lasted long enough
     worsened: int | None = None  # the time at which it first got clearly worse
     drift: bool = False  # its first sensor crept out, over a long time
@@ -88,6 +90,7 @@ class Anomaly:
     # Where each sensor lay furthest out: observed, expected, and how many spreads that is.
     sightings: dict[str, list[float]] = field(default_factory=dict)
     verdicts: dict[str, int] = field(default_factory=dict)
+    closest: dict[str, int] = field(default_factory=dict)  # for each fault's name, the likest label
     # While it is a state that learning may take in, it is no alarm.
     visit: Visit | None = None
     side: float = (
@@ -123,6 +126,7 @@ class Evidence:
     running: Flags
     stopped: Flags
     stuck: Flags | None  # (rows, sensors)
+    coded: Flags | None  # the same, for error codes
     learning: bool  # the model is provisional
 
     def only(self, cells: Flags) -> Evidence:

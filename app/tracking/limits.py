@@ -34,6 +34,10 @@ class Crossing:
     def excess(self) -> float:
         return abs(self.worst - self.limit)
 
+    @property
+    def is_high(self) -> bool:
+        return self.worst >= self.limit
+
     def notice(self) -> None:
         """Someone has seen it as it is now, so worse is measured from here."""
         self.noticed, self.unheard = self.excess, 0
@@ -55,10 +59,14 @@ class LimitTracker:
         for row in self._rows(beyond):
             time = times.item(row)
             crossing = self.crossing = self.crossing or Crossing(time)
+            excess = values.item(row) - bounds.item(row)
+            if beyond[row] and crossing.raised is not None and crossing.is_high != (excess > 0):
+                yield Event.CLEAR, row, crossing  # the other limit is another alarm
+                crossing = self.crossing = Crossing(time)
             if beyond[row]:
                 if event := _note(crossing, time, values.item(row), bounds.item(row), delays):
                     yield event, row, crossing
-            elif stopped[row] and crossing.worst < crossing.limit:
+            elif stopped[row] and not crossing.is_high:
                 continue
             elif _is_over(crossing, time, delays):
                 self.crossing = None

@@ -18,7 +18,7 @@ from faultwatch.app.db import tables
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
 from faultwatch.app.scoring import profiles, scans
-from faultwatch.app.scoring.conditioning import STUCK_SAMPLES, SensorRules
+from faultwatch.app.scoring.conditioning import CODE, STUCK_SAMPLES, SensorRules
 from faultwatch.app.scoring.profiles import Profile
 from faultwatch.app.scoring.stream import Stream
 from faultwatch.app.spans import Span
@@ -55,8 +55,10 @@ def gather(tx: Tx, asset: Asset) -> Dataset:
         good += sampling.sample(tx, asset, healthy, most)
     faults = _share(tx, asset, chosen.faults)
 
-    stretches = _read(tx, asset, spans.union(good + faults))
+    stretches = read(tx, asset, spans.union(good + faults))
     sound = [part for rows in stretches if len(part := rows[spans.cover(good, rows.times)])]
+    if not sound and asset.state.siblings:
+        return _nothing_yet(asset, chosen)
     if not sound:
         raise UnlearnableError(
             "Every reading of the baseline is in an alarm, or labelled `fault` or `ignore`."
@@ -66,7 +68,9 @@ def gather(tx: Tx, asset: Asset) -> Dataset:
     scanned = [scans.group(rows, np.inf).rows for rows in sound]
     profile = profiles.measure(scanned, sampling.survey(tx, asset, learnt), in_use)
     slots = np.flatnonzero(in_use).tolist()
-    times, X = _conditioned(tx, asset, SensorRules(asset, profile), stretches, slots)
+    times, X = conditioned(tx, asset, SensorRules(asset, profile), stretches, slots)
+    if not len(X) and asset.state.siblings:
+        return _nothing_yet(asset, chosen)
     if not len(X):
         raise UnlearnableError(
             "The baseline has no reading of a running machine from a sensor in use."
@@ -79,29 +83,50 @@ def gather(tx: Tx, asset: Asset) -> Dataset:
     for label in chosen.labels:
         if label["kind"] == "fault":
             names[spans.cover([(label["start"], label["end"])], times)] = label["name"]
-    keywords = {
+    keywords = _keywords(asset, chosen, slots, times, X) | {"fault_names": names}
+    keywords |= _tasks(tx, asset, times) | _new_sensors(asset, slots, samples, times)
+    y = np.where(spans.cover(faults, times), -1, 1)
+    return Dataset(
+        slots, profile, X, y, keywords, _recipe(asset, chosen, good, faults), chosen.normal
+    )
+
+
+def _nothing_yet(asset: Asset, chosen: Selection) -> Dataset:
+    """No rows of its own, for an asset that has its siblings' to start from."""
+    slots = [sensor.slot for sensor in asset.sensors if sensor.in_use]
+    profile = Profile(schedule.recent_interval(asset), *np.full((7, asset.width), np.nan))
+    times, X = np.zeros(0, np.int64), np.zeros((0, len(slots)))
+    keywords = _keywords(asset, chosen, slots, times, X) | {"fault_names": np.zeros(0, object)}
+    keywords |= {"learn_until": np.full(len(slots), np.inf), "progress": np.ones(len(slots))}
+    return Dataset(slots, profile, X, times, keywords, _recipe(asset, chosen, [], []), [])
+
+
+def _keywords(
+    asset: Asset, chosen: Selection, slots: list[int], times: Times, X: Floats
+) -> dict[str, Any]:
+    return {
         "times": times / SECOND,
-        "fault_names": names,
         "weights": np.where(spans.cover(chosen.normal, times), NORMAL_WEIGHT, 1.0),
         "context": np.array([asset.sensors[slot].role == "context" for slot in slots]),
         "periods": [angles.period(asset.sensors[s], X[:, i]) for i, s in enumerate(slots)],
-        **_tasks(tx, asset, times),
-        **_new_sensors(asset, slots, samples, times),
     }
-    recipe = {
+
+
+def _recipe(
+    asset: Asset, chosen: Selection, healthy: list[Span], faults: list[Span]
+) -> dict[str, Any]:
+    return {
         "ranges": chosen.ranges,
         "periods": asset.state.periods,
-        "healthy": spans.union(good),
+        "healthy": spans.union(healthy),
         "faults": faults,
         "labels": [label["id"] for label in chosen.labels],
         "settings": asset.settings.model_dump(),
         "newest": chosen.horizon,
     }
-    y = np.where(spans.cover(faults, times), -1, 1)
-    return Dataset(slots, profile, X, y, keywords, recipe, chosen.normal)
 
 
-def _read(tx: Tx, asset: Asset, wanted: list[Span]) -> list[Rows]:
+def read(tx: Tx, asset: Asset, wanted: list[Span]) -> list[Rows]:
     """The readings of these ranges, without what their sensors sent while they were stuck."""
     stretches = [stored.read(tx, asset.id, asset.width, *span) for span in wanted]
     for alarm in alarms.find(tx, asset, tables.alarms.c.kind == "stuck"):
@@ -140,17 +165,18 @@ def _share(tx: Tx, asset: Asset, labelled: list[Span]) -> list[Span]:
     return [part for span in labelled for part in sampling.sample(tx, asset, [span], each)]
 
 
-def _conditioned(
+def conditioned(
     tx: Tx, asset: Asset, rules: SensorRules, stretches: list[Rows], slots: list[int]
 ) -> tuple[Times, Floats]:
-    times, values = [], []
+    """The scans of a running machine, as a model sees them."""
+    times, values = [np.zeros(0, np.int64)], [np.zeros((0, len(slots)))]
     for rows in (rules.scans(readings).rows for readings in stretches):
-        conditioned = Stream.open(tx, asset, rules, None, int(rows.times[0])).score(rows)[0]
+        found = Stream.open(tx, asset, rules, None, int(rows.times[0])).score(rows)[0]
         keep = ~np.isnan(rows.values[:, slots]).all(axis=1)
-        if conditioned.running is not None:
-            keep &= conditioned.running
+        if found.running is not None:
+            keep &= found.running
         times.append(rows.times[keep])
-        values.append(conditioned.values[keep][:, slots])
+        values.append(np.where(found.where(CODE), np.nan, found.values)[keep][:, slots])
     return np.concatenate(times), np.concatenate(values)
 
 

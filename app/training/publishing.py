@@ -3,13 +3,14 @@
 from faultwatch.app.alarms import decisions, review
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.assets import records as assets
-from faultwatch.app.assets import schedule
+from faultwatch.app.assets import schedule, types
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.assets.state import Period, Request
 from faultwatch.app.db import rows
 from faultwatch.app.db.database import SYSTEM, Database, Tx
 from faultwatch.app.db.tables import alarms as alarm_table
 from faultwatch.app.scoring import registry
+from faultwatch.app.times import EARLIEST
 from faultwatch.app.tracking import lifecycle
 from faultwatch.app.training.fitting import Fit, fit
 
@@ -32,10 +33,13 @@ def publish(tx: Tx, asset: Asset, result: Fit) -> None:
     else:
         _use(tx, asset, result, requests)
 
-    if asset.trained >= state.excused_until:
+    # While a version is held, the model that knows an excused state is not in use yet.
+    if asset.trained >= state.excused_until and (reviewing or not asset.held):
         state.anomaly.excused.clear()
     if asset.model is not None and (first or reviewing):
         _review_the_rest(tx, asset, result, first)
+    review.after_hold(tx, asset)
+    types.share(tx, asset)
     assets.save(tx, asset)
 
 
@@ -141,9 +145,12 @@ def _review_a_part(tx: Tx, asset: Asset, result: Fit) -> bool:
 def _review_the_rest(tx: Tx, asset: Asset, result: Fit, first: bool) -> None:
     """A fault that came while it was hidden, or before there was a model, must not go unseen."""
     state = asset.state
-    start = max(end for _, end in result.ranges) + 1 if first else state.unreviewed or 0
+    learnt = max((end for _, end in result.ranges), default=EARLIEST)
+    start = learnt + 1 if first else state.unreviewed or 0
     if result.wanted >= state.review_number:
         state.unreviewed = None
+    if asset.held:
+        state.held_since = start if state.held_since is None else min(start, state.held_since)
     review.review(tx, asset, registry.load(tx, asset, asset.model), start, announce_past=first)
 
     learning = [p for p in state.periods if p.kind != "pinned" and p.until > result.horizon]

@@ -91,13 +91,17 @@ def _horizon(tx: Tx, asset: Asset) -> int:
     period = state.periods[0]
     if period.kind != "baseline":
         return min([newest, *doubts])
+    if asset.model is None and asset.state.siblings:
+        return asset.span[0] - 1  # a model of its siblings alone judges them first
     first_try = asset.model is None and period.end is None and not asset.training_error
     if first_try and period.readings > TRUSTED_READINGS:
         reviewed = min(int((1 - TRUSTED_SHARE) * period.readings), REVIEWED_READINGS)
         return int(stored.read(tx, asset.id, asset.width, limit=reviewed + 1, newest=True).times[0])
     if not doubts:
         return newest
-    opening = stored.read(tx, asset.id, asset.width, period.start, limit=schedule.FIRST_MODEL)
+    opening = stored.read(
+        tx, asset.id, asset.width, period.start, limit=schedule.trusted_readings(asset)
+    )
     return min(newest, max([min(doubts), *opening.times[-1:].tolist()]))
 
 

@@ -14,6 +14,10 @@ HIGHEST = 2.0
 ALIKE = 0.75
 """The cosine above which two departures from health are of the same kind."""
 
+DISTINCT = 3.0
+"""Standard deviations by which a label must depart from health, to be shared or compared with. One
+that was put on healthy readings does not."""
+
 
 @dataclass(frozen=True)
 class Faults:
@@ -56,13 +60,22 @@ class Faults:
             *coordinates, self.references, self.gamma, self.weights, self.bias, self.sensor
         )
 
-    def likeness(self, statistics: Array) -> Array:
-        """For each fault, how closely one row's (checks, sensors) lie in its direction, as a cosine.
-
-        It is 0 where they are too near to health to tell.
-        """
-        point, found = np.empty(self.mean.shape[1]), np.zeros(len(self.bias))
-        for fault, signature in enumerate(self.signature):
-            cosine = loops().fault_point(self.arrays(), fault, *plain(statistics), point)
-            found[fault] = cosine * (np.linalg.norm(point) > min(np.linalg.norm(signature) / 3, 3))
+    def point(self, fault: int, statistics: Array) -> Array:
+        """One row's (checks, sensors) in this fault's coordinates, in which health is at 0."""
+        found = np.empty(self.mean.shape[1])
+        loops().fault_point(self.arrays(), fault, *plain(statistics), found)
         return found
+
+    def cosine(self, fault: int, statistics: Array, direction: Array) -> float:
+        """Between one row's point and a direction. It is 0 where the row is too near to health to tell."""
+        point = self.point(fault, statistics)
+        length, size = np.linalg.norm(point), np.linalg.norm(direction)
+        return (
+            float(point @ direction / (length * size))
+            if length > min(size / 3, DISTINCT) > 0
+            else 0.0
+        )
+
+    def likeness(self, statistics: Array) -> Array:
+        """For each fault, the `cosine` of one row with its signature."""
+        return np.array([self.cosine(k, statistics, x) for k, x in enumerate(self.signature)])

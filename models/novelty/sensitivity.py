@@ -34,7 +34,7 @@ def sensitivities(scorer: Scorer, Z: Array, rows: Index) -> Array:
         moved = wrap(Z + signs * step, np.zeros(len(step)), period)
         residuals = scorer.svm.distances(linear + moved - Z, inputs, missing)
         trials = (part.reshape(-1, length, len(step)) for part in (residuals, moved))
-        return np.mean(list(map(alarms, *trials)), axis=0) > 0.9
+        return np.mean(list(map(alarms, *trials, strict=True)), axis=0) > 0.9
 
     low = np.nan_to_num(checks.above[SLOW_SHIFT], posinf=1) / 2
     high = np.where(period > 0, period / 2, 2 * (low + np.abs(checks.high - checks.low).max(0)) + 4)

@@ -48,7 +48,11 @@ def api(db, monkeypatch):
     warm_up.load()
     runtime = Runtime(db, Settings.model_validate({"admin_token": TOKEN}))
     app = create_app(runtime)
-    runtime.parts = [runtime.trainer, runtime.writer]  # tests step the others themselves
+    runtime.parts = [
+        runtime.trainer,
+        runtime.writer,
+        runtime.members,
+    ]  # tests step the others themselves
     with TestClient(app, headers={"authorization": f"Bearer {TOKEN}"}) as http:
         yield Api(http)
 
