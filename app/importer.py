@@ -35,6 +35,23 @@ def _look_up(client: Client, asset: str) -> tuple[dict[str, Any] | None, bool]:
         return None, False
 
 
+def timezone(client: Client, asset: str | None, kind: str | None) -> str | None:
+    """The zone that this asset will have, once it is of this type."""
+    if kind and "timezone" not in ((asset and _look_up(client, asset)[0]) or {}).get("own", []):
+        with suppress(NotFoundError):
+            if zone := client("GET", path("types", kind))["timezone"]:
+                return zone
+    return client("POST", "/readings", [], asset=asset).get("timezone") if asset else None
+
+
+def give_type(client: Client, asset: str, kind: str) -> None:
+    try:
+        client("GET", path("types", kind))
+    except NotFoundError:
+        client("PUT", path("types", kind), {})
+    client("PATCH", path("assets", asset), {"type": kind})
+
+
 def send(
     client: Client,
     table: Table,
@@ -53,11 +70,9 @@ def send(
         # A file that is to be the baseline needs no model on the way.
         if healthy or not may_read:
             return None
-        return (
-            client.settled(asset)["next_check"]
-            if before or report.counts["accepted"]
-            else FIRST_MODEL
-        )
+        if before or report.counts["accepted"]:
+            return client.settled(asset)["next_check"]
+        return FIRST_MODEL
 
     for part in replay.parts(table, room):
         upload.send(part)

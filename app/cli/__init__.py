@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from faultwatch.app.cli import administration, files, serving
+from faultwatch.app.cli import administration, files, serving, types
 from faultwatch.app.errors import FaultwatchError
 
 
@@ -29,6 +29,7 @@ for _command in (
     files.import_file,
     files.backtest,
     files.baseline,
+    types.asset_type,
     administration.token,
     administration.notify,
     administration.backup,

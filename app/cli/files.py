@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,35 +12,31 @@ from faultwatch.app.cli import options
 
 if TYPE_CHECKING:
     from faultwatch.app.importer import Report
-    from faultwatch.app.inputs.files import Table
+    from faultwatch.app.inputs.files import File, Table
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
-@contextmanager
-def _opened(file: Path, timezone: str | None, **reading: Any) -> Iterator[Table]:
+def _opened(file: Path, timezone: str | None, **reading: Any) -> AbstractContextManager[File]:
     from faultwatch.app import limits
-    from faultwatch.app.errors import InvalidError
-    from faultwatch.app.inputs.files import FileOptions, read_file
-    from faultwatch.app.times import format_time
+    from faultwatch.app.inputs.files import FileOptions, open_file
 
     chosen = FileOptions(timezone or "UTC", max_sensors=limits.SENSORS_AN_ASSET, **reading)
-    with read_file(file, chosen) as table:
-        for name in table.sensors:
-            if problem := limits.name_problem(name):
-                raise InvalidError(
-                    f"The column name {name!r:.60} {problem}. Rename it, or --exclude it."
-                )
-        click.echo(f"{table.readings:,} readings from {table.rows:,} rows")
-        click.echo(f"First: {format_time(table.first)}\nLast:  {format_time(table.last)}")
-        click.echo(f"Sensors ({len(table.sensors)}): {'; '.join(table.sensors)}")
-        for note in table.notes:
-            click.echo(f"Note: {note}")
-        if table.lost:
-            click.echo(f"{table.lost:,} rows cannot be stored. The first:", err=True)
-            click.echo("\n".join(f"  {problem}" for problem in table.problems), err=True)
-        yield table
+    return open_file(file, chosen)
+
+
+def _describe(table: Table) -> None:
+    from faultwatch.app.times import format_time
+
+    click.echo(f"{table.readings:,} readings from {table.rows:,} rows")
+    click.echo(f"First: {format_time(table.first)}\nLast:  {format_time(table.last)}")
+    click.echo(f"Sensors ({len(table.sensors)}): {'; '.join(table.sensors)}")
+    for note in table.notes:
+        click.echo(f"Note: {note}")
+    if table.lost:
+        click.echo(f"{table.lost:,} rows cannot be stored. The first:", err=True)
+        click.echo("\n".join(f"  {problem}" for problem in table.problems), err=True)
 
 
 @contextmanager
@@ -56,14 +52,17 @@ def _progress(total: int, text: str) -> Iterator[Callable[[int], object]]:
 
 @click.command("import")
 @click.argument("file", type=_FILE)
-@click.option("--asset", required=True, metavar="NAME")
+@click.option("--asset", metavar="NAME")
+@click.option("--asset-column", metavar="COLUMN", help="For many machines: it names each row's.")
+@click.option("--type", "kind", metavar="NAME", help="Give them this type, which is made if new.")
 @click.option("--healthy", is_flag=True, help="Pin this file as baseline, and monitor at once.")
 @click.option("--dry-run", is_flag=True, help="Show how the file is read, and send nothing.")
 @options.reading_a_file
 @options.service
 def import_file(
     file: Path,
-    asset: str,
+    asset: str | None,
+    kind: str | None,
     healthy: bool,
     dry_run: bool,
     timezone: str | None,
@@ -76,21 +75,39 @@ def import_file(
     from faultwatch.app.client import Client
     from faultwatch.app.errors import FaultwatchError
 
-    client = Client(url, token)
-    try:
-        timezone = timezone or client("POST", "/readings", [], asset=asset).get("timezone")
-    except FaultwatchError:
-        if not dry_run:  # which needs no service
+    if bool(asset) == bool(reading["asset_column"]):
+        raise click.UsageError("Give --asset NAME, or --asset-column COLUMN for many machines.")
+    client, lost = Client(url, token), 0
+
+    def zone_of(name: str | None) -> str | None:
+        try:
+            return timezone or importer.timezone(client, name, kind)
+        except FaultwatchError:
+            if dry_run:  # which needs no service
+                return None
             raise
-    with _opened(file, timezone, **reading) as table:
-        if not dry_run:
-            with _progress(table.readings, "Importing") as advance:
-                report = importer.send(
-                    client, table, asset, healthy, bool(reading["labels"]), advance
-                )
-            _summarise(report, table, asset, healthy)
-        if not dry_run and (lost := table.lost + report.counts["rejected"]):
-            raise click.ClickException(f"{lost:,} rows were not stored.")
+
+    with _opened(file, zone_of(asset), **reading) as opened:
+        zones = {name: zone_of(name) for name in opened.machines}
+        for name in opened.machines:  # the whole file is checked before any of it is sent
+            with opened.table(name, zones[name]) as table:
+                click.echo(f"\n{name}:")
+                _describe(table)
+        for name in opened.machines or [asset or ""]:
+            with opened.table(name, zones.get(name)) as table:
+                if asset:
+                    _describe(table)
+                if dry_run:
+                    return
+                if kind:
+                    importer.give_type(client, name, kind)
+                with _progress(table.readings, "Importing") as advance:
+                    labelled = bool(reading["labels"])
+                    report = importer.send(client, table, name, healthy, labelled, advance)
+                _summarise(report, table, name, healthy)
+                lost += table.lost + report.counts["rejected"]
+    if lost:
+        raise click.ClickException(f"{lost:,} rows were not stored.")
 
 
 def _summarise(report: Report, table: Table, asset: str, healthy: bool) -> None:
@@ -110,7 +127,7 @@ def _summarise(report: Report, table: Table, asset: str, healthy: bool) -> None:
     click.echo(
         f"{asset} is {report.asset['phase'].replace('_', ' ')}. {report.asset['waiting_for']}"
     )
-    if report.model is None:
+    if report.model is None or not report.model["baseline"]:
         return
     ranges = report.model["baseline"]
     click.echo(
@@ -186,7 +203,8 @@ def backtest(
             raise click.UsageError(
                 f"Cannot write {target}: its folder is missing, or it is the input."
             )
-    with _opened(file, untimed=True, **reading) as table:
+    with _opened(file, untimed=True, **reading) as opened, opened.table() as table:
+        _describe(table)
         with _progress(table.readings, "Replaying") as advance:
             settings = AssetSettings(false_alarm_rate=false_alarm_rate)
             result = replaying.run(table, train_rows, operator, settings, advance)

@@ -19,8 +19,8 @@ from faultwatch.app.times import SECOND
 FROZEN_RUNS = 4
 STUCK_RUNS = 20
 STUCK_SAMPLES = 30
-# A sensor is also stuck at an error code if this many of its last 32 values were one. Fewer are blips.
-STUCK_CODES = 8
+# A sensor is also stuck at an error code if this many of its latest values were one. Fewer are blips.
+STUCK_CODES, LATEST_VALUES = 12, 48
 # By default a shorter dropout is not worth an alarm.
 SILENT_FLOOR = 30 * SECOND
 

@@ -94,8 +94,10 @@ def condition(
             alone = (away if held == 0 else fixed) <= 1 and not is_switch
             codes, recent = 0, np.int64(memory[c.CODES, j])
             if raw[row, j] == raw[row, j] and rules[c.NEEDED, j] and (recent or flag & c.CODE):
-                memory[c.CODES, j] = recent = (2 * recent + (flag & c.CODE > 0)) % 2**32
-            for bit in range(32 if flag & c.CODE else 0):
+                memory[c.CODES, j] = recent = (
+                    2 * recent + (flag & c.CODE > 0)
+                ) % 2**c.LATEST_VALUES
+            for bit in range(c.LATEST_VALUES if flag & c.CODE else 0):
                 codes += recent >> bit & 1
             if codes >= c.STUCK_CODES or (outside and repeats >= c.STUCK_SAMPLES and alone):
                 memory[c.RAILED, j] = 1

@@ -23,7 +23,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from faultwatch.app.actions import baselines, configuration, labelling, maintenance, rollback
+from faultwatch.app.actions import baselines, labelling, maintenance, rollback, sensors
 from faultwatch.app.alarms import decisions
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.assets import records as assets
@@ -208,9 +208,9 @@ class Machine(RuleBasedStateMachine):
         name = SENSORS[2 + pick % 2]
         self.retired ^= {name}
         if name in self.retired:
-            self.do(configuration.retire_sensor, "pump", name)
+            self.do(sensors.retire, "pump", name)
         else:
-            self.do(configuration.add_sensor, "pump", NewSensor(name=name))
+            self.do(sensors.add, "pump", NewSensor(name=name))
         self.run()
 
     @precondition(lambda self: len(self.sensors) == len(SENSORS))

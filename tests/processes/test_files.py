@@ -111,3 +111,40 @@ def test_a_download_imports_as_the_same_readings(server, tmp_path):
     path = tmp_path / "a.csv"
     path.write_bytes(server.api.http.get("/readings?asset=pump&format=csv").content)
     assert "210 were there already" in server.command("import", path, "--asset", "pump").stdout
+
+
+def test_one_import_loads_many_machines_and_gives_them_a_type(server, tmp_path):
+    lines = ["Date;Unit;flow;pressure"]
+    pumps = {name: Pump(name, seed).readings(60) for seed, name in enumerate(("P-1", "Ö 2", "7"))}
+    for minute in range(60):
+        for name, readings in pumps.items():
+            flow, pressure, _ = (
+                f"{value:.3f}".replace(".", ",") for value in readings[minute]["values"].values()
+            )
+            lines.append(
+                f"13.05.2026 10:{minute:02};{name};{flow};{pressure if name != '7' else ''}"
+            )
+    (file := tmp_path / "plant.csv").write_text("\r\n".join([*lines, "Total;;1,0;2,0"]), "cp1252")
+    arguments = "import", file, "--asset-column", "unit", "--type", "pump", "--healthy"
+    server.api.call("PUT", "/types/pump", {"timezone": "Europe/Berlin"})
+    done = server.command(*arguments)
+    assert done.returncode == 0, done.stderr
+    assets = server.api.get("/assets")["items"]
+    assert [
+        (a["name"], a["type"], a["readings"], a["phase"], len(a["features"])) for a in assets
+    ] == [(name, "pump", 60, "monitoring", 1 if name == "7" else 2) for name in pumps]
+    assert assets[0]["first_time"].startswith("2026-05-13T08:00")
+
+    file.write_text(
+        "\n".join([*lines[:4], "13.05.2026 11:00;;1,0;2,0"]).replace("P-1", "other"), "utf-8"
+    )
+    refused = server.command(*arguments)
+    assert refused.returncode == 1 and "Line 5: the machine's name" in refused.stderr
+    assert len(server.api.get("/assets")["items"]) == 3
+
+    assert server.command("type", "set", "copy", "--from-asset", "7").returncode == 0
+    (file := tmp_path / "type.json").write_text(server.command("type", "show", "copy").stdout)
+    assert server.command("type", "set", "third", "--file", file).returncode == 0
+    assert server.command("type", "add", "third", "P-1").returncode == 0
+    assert server.command("type", "delete", "copy").returncode == 0
+    assert server.command("type", "list").stdout.split() == ["pump", "1", "third", "1", "flow"]

@@ -65,9 +65,11 @@ def test_the_demo_tells_its_story():
         "flow reads",
         "resembles 'blocked inlet'",
         "= 1.00",
+        "pump-4 is installed",
         "vibration reads",
     ):
         assert words in demo.stdout
+    assert "resembles 'blocked inlet', as on pump-1" in demo.stdout.partition("pump-4")[2]
 
 
 @pytest.mark.parametrize(

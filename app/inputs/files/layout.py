@@ -31,6 +31,8 @@ class Layout:
         self._cells = [[row[c] for row in header.body if row[c]] for c in self._free]
 
         self.label = self._take(self._named(options.labels, "--labels")) if options.labels else None
+        named = options.asset_column
+        self.machine = self._take(self._named(named, "--asset-column")) if named else None
         # What --exclude names and is no column may yet be a series of a long file.
         self.excluded = [name for name in options.exclude if self._find(name) is None]
         for name in options.exclude:

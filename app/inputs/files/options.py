@@ -8,6 +8,7 @@ class FileOptions:
     timezone: str = "UTC"  # of times that carry no offset
     day_first: bool | None = None
     labels: str | None = None  # a column of labels, which is then no sensor
+    asset_column: str | None = None  # it names each row's machine
     decimal: str | None = None  # "." or ","
     sheet: str | None = None
     time_column: str | None = None

@@ -13,6 +13,7 @@ from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.inputs.files import stamps
 from faultwatch.app.inputs.files.header import find_header, is_time_name
 from faultwatch.app.inputs.files.layout import Layout
+from faultwatch.app.inputs.files.machines import Machines
 from faultwatch.app.inputs.files.numbers import MAX_PROBLEMS, DecimalSurvey, is_value
 from faultwatch.app.inputs.files.options import FileOptions
 from faultwatch.app.inputs.files.sensors import Columns, LabelReader, ValueReader
@@ -32,13 +33,30 @@ UNTIMED_START = 946_684_800 * SECOND  # 2000-01-01
 @contextmanager
 def read_file(source: Path | bytes, options: FileOptions) -> Iterator[Table]:
     """Read and check a whole CSV, TSV or xlsx file. Raises InvalidError or TooLargeError."""
+    with open_file(source, options) as file, file.table() as table:
+        yield table
+
+
+@contextmanager
+def open_file(source: Path | bytes, options: FileOptions) -> Iterator[File]:
+    """For a file that may hold several machines."""
     zone = _check_options(options)
     with ExitStack() as stack:
-        try:
-            table = _Reading(open_source(source, options, stack), options, zone, stack).table()
-        except (OSError, EOFError, zlib.error, UnicodeError) as error:
-            raise InvalidError(f"The file cannot be read: {error}.") from error
-        yield table
+        with _reading():
+            file = File(open_source(source, options, stack), options, zone)
+            if file.layout.machine is not None:
+                file.by_machine = stack.enter_context(
+                    closing(Machines(file.layout, file.batches()))
+                )
+        yield file
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        raise InvalidError(f"The file cannot be read: {error}.") from error
 
 
 def _check_options(options: FileOptions) -> ZoneInfo:
@@ -60,16 +78,74 @@ def _check_options(options: FileOptions) -> ZoneInfo:
         ) from None
 
 
+class File:
+    """What holds for a whole file: its columns, and how it spells dates and numbers."""
+
+    def __init__(self, source: Source, options: FileOptions, zone: ZoneInfo) -> None:
+        self.source, self.options, self.zone = source, options, zone
+        self.header = find_header(source.sample(), grid=source.separator is None)
+        self.layout = Layout(self.header, options)
+        self.order, self.mark = self._survey()
+        self.by_machine: Machines | None = None
+
+    @property
+    def machines(self) -> list[str]:
+        """The names in its `asset_column`, in the order of their first rows."""
+        return self.by_machine.names if self.by_machine else []
+
+    @contextmanager
+    def table(self, machine: str | None = None, timezone: str | None = None) -> Iterator[Table]:
+        """The readings of one of its machines, or of a file that names none.
+
+        A machine may have a `timezone` other than the file's.
+        """
+        own = self.by_machine.batches(machine) if self.by_machine and machine else self.batches()
+        with ExitStack() as stack:
+            with _reading():
+                table = _Reading(self, ZoneInfo(timezone) if timezone else self.zone, stack).table(
+                    own
+                )
+            yield table
+
+    def batches(self) -> Iterator[list[Row]]:
+        size = max(100, BATCH_CELLS // len(self.header.names))
+        with closing(self.source.rows()) as rows:
+            body = dropwhile(lambda row: row[0] <= self.header.line, rows)
+            while batch := list(islice(body, size)):
+                yield batch
+
+    def columns(self, batch: list[Row]) -> tuple[Sequence[int], Columns]:
+        width = len(self.header.names)
+        lines, rows = zip(*batch, strict=True)
+        if set(map(len, rows)) != {width}:
+            rows = tuple((row + [""] * width)[:width] for row in rows)
+        return lines, list(zip(*rows, strict=True))
+
+    def _survey(self) -> tuple[str | None, str]:
+        """The order of dates and the decimal mark. Reads only as far as it takes to know them."""
+        layout, stated = self.layout, self.options.decimal
+        dates, marks = (
+            DateSurvey(self.options.day_first),
+            DecimalSurvey(self.source.separator),
+        )
+        dates.settled = layout.time is None or bool(layout.numeric_time)
+        numeric = [c for c in layout.values if not layout.is_text(c)]
+        for batch in self.batches():
+            lines, columns = self.columns(batch)
+            if not dates.settled:
+                dates.look(lines, layout.time_cells(columns))
+            if not (stated or marks.settled):
+                marks.look(lines, [columns[c] for c in numeric])
+            if dates.settled and (stated or marks.settled):
+                break
+        return dates.decide(), stated or marks.decide()
+
+
 class _Reading:
-    def __init__(
-        self, source: Source, options: FileOptions, zone: ZoneInfo, stack: ExitStack
-    ) -> None:
-        self._source = source
-        self._options = options
-        self._stack = stack
-        self._header = find_header(source.sample(), grid=source.separator is None)
-        self._layout = layout = Layout(self._header, options)
-        order, self._mark = self._survey()
+    def __init__(self, file: File, zone: ZoneInfo, stack: ExitStack) -> None:
+        self._source, self._header, self._columns = file.source, file.header, file.columns
+        self._options, self._layout = options, layout = file.options, file.layout
+        order, self._mark, self._stack = file.order, file.mark, stack
         names, units = self._header.names, self._header.units
         when = layout.time_columns
         self._time_name = " ".join(names[c] for c in when)
@@ -86,10 +162,10 @@ class _Reading:
         self._remarks: dict[str, list[int]] = {}  # the first line, and how many
         self._problems: list[tuple[int, str]] = []
 
-    def table(self) -> Table:
+    def table(self, batches: Iterator[list[Row]]) -> Table:
         width = len(self._layout.values)
         with closing(Spool(width)) as unsorted:
-            for batch in self._batches():
+            for batch in batches:
                 self._convert(batch, unsorted)
             for records in self._localiser.settle():
                 unsorted.add(records)
@@ -108,39 +184,6 @@ class _Reading:
         for line, problem in self._problems:
             table.report(line, problem)
         return table
-
-    def _batches(self) -> Iterator[list[Row]]:
-        size = max(100, BATCH_CELLS // len(self._header.names))
-        with closing(self._source.rows()) as rows:
-            body = dropwhile(lambda row: row[0] <= self._header.line, rows)
-            while batch := list(islice(body, size)):
-                yield batch
-
-    def _columns(self, batch: list[Row]) -> tuple[Sequence[int], Columns]:
-        width = len(self._header.names)
-        lines, rows = zip(*batch, strict=True)
-        if set(map(len, rows)) != {width}:
-            rows = tuple((row + [""] * width)[:width] for row in rows)
-        return lines, list(zip(*rows, strict=True))
-
-    def _survey(self) -> tuple[str | None, str]:
-        """The order of dates and the decimal mark. Reads only as far as it takes to know them."""
-        layout, stated = self._layout, self._options.decimal
-        dates, marks = (
-            DateSurvey(self._options.day_first),
-            DecimalSurvey(self._source.separator),
-        )
-        dates.settled = layout.time is None or bool(layout.numeric_time)
-        numeric = [c for c in layout.values if not layout.is_text(c)]
-        for batch in self._batches():
-            lines, columns = self._columns(batch)
-            if not dates.settled:
-                dates.look(lines, layout.time_cells(columns))
-            if not (stated or marks.settled):
-                marks.look(lines, [columns[c] for c in numeric])
-            if dates.settled and (stated or marks.settled):
-                break
-        return dates.decide(), stated or marks.decide()
 
     def _convert(self, batch: list[Row], spool: Spool) -> None:
         layout = self._layout

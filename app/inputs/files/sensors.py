@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from faultwatch.app import limits
 from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.inputs.files import vocabulary
 from faultwatch.app.inputs.files.header import tidy, unit_in
@@ -152,6 +153,10 @@ class ValueReader:
             raise InvalidError(
                 f"Line {line}: {name!r} is {cell!r}, but earlier values are in {tally.unit}: "
                 "export the numbers unformatted, or --exclude the column."
+            )
+        if problem := limits.name_problem(name):
+            raise InvalidError(
+                f"The column name {name!r:.60} {problem}. Rename it, or --exclude it."
             )
         found.names.append(name)
         if unit or tally.unit:

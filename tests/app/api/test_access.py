@@ -30,7 +30,7 @@ def test_every_route_needs_its_role(api, db, role):
     routes = [(m, p) for p, methods in api.get("/openapi.json")["paths"].items() for m in methods]
     assert len(routes) > 30
     for method, path in routes:
-        url = path.format(asset="pump", name="flow", id=1, version=1)
+        url = path.format(asset="pump", name="flow", sensor="flow", id=1, version=1)
         status = api.http.request(method, url, headers=headers, json={}).status_code
         if path in OPEN or (
             role and (path in ANY_TOKEN or role_for(method, path) in tokens.ALLOWS[role])

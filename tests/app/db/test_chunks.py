@@ -86,6 +86,7 @@ def test_any_sequence_of_writes_and_deletions_reads_back_as_a_dictionary_would(d
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 def test_an_idle_sqlite_gives_its_log_back(api, db):
     api.send(Pump(sensors="abcdefgh").readings(25_000), history=True)
+    api.settle()
     log = Path(f"{db.path}-wal")
     db.tidy()
     assert log.stat().st_size > 2**20
