@@ -8,6 +8,10 @@ class FaultwatchError(Exception):
         super().__init__(message)
         self.field = field
 
+    def __reduce__(self) -> tuple[type, tuple[str, str | None]]:
+        """So that `field` comes back from another process too."""
+        return type(self), (str(self), self.field)
+
 
 class InvalidError(FaultwatchError):
     """The input is wrong or ambiguous."""

@@ -24,6 +24,9 @@ from faultwatch.app.api import (
     probes,
     problems,
     readings,
+    report,
+    setup,
+    tokens,
     types,
 )
 from faultwatch.app.api.connections import TimedProtocol
@@ -36,6 +39,7 @@ from faultwatch.app.notifications.courier import Courier
 from faultwatch.app.runtime import Runtime
 from faultwatch.app.scoring import warm_up
 from faultwatch.app.settings import Settings
+from faultwatch.app.setup.uploads import Uploads
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +47,7 @@ log = logging.getLogger(__name__)
 def create_app(runtime: Runtime, sign_in_links: bool = False) -> Guard:
     settings = runtime.settings
     runtime.parts.append(Courier(runtime.db, settings.url))
+    runtime.parts.append(uploads := Uploads(runtime))
     if settings.mqtt_url:
         from faultwatch.app.inputs.mqtt import Subscriber
 
@@ -67,7 +72,19 @@ def create_app(runtime: Runtime, sign_in_links: bool = False) -> Guard:
         telemetry=dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False),
     )
     app.state.runtime, app.state.sign_in_links = runtime, sign_in_links
-    for module in (readings, influx, alarms, assets, types, destinations, probes):
+    app.state.uploads, app.state.trial_lock = uploads, asyncio.Lock()
+    for module in (
+        readings,
+        influx,
+        alarms,
+        report,
+        assets,
+        types,
+        setup,
+        destinations,
+        tokens,
+        probes,
+    ):
         app.include_router(module.router)
     dashboard.install(app)
     problems.install(app)

@@ -76,7 +76,11 @@ def listing(tx: Tx) -> list[Any]:
     return list(tx.conn.execute(sa.select(tokens).order_by(tokens.c.created)))
 
 
-def revoke(tx: Tx, name: str) -> None:
+def revoke(tx: Tx, name: str, keep_an_admin: bool = False) -> None:
+    # They are locked, so that two administrators cannot revoke each other at once.
+    admins = sa.select(tokens.c.name).where(tokens.c.role == "admin").order_by(tokens.c.name)
+    if keep_an_admin and list(tx.conn.scalars(admins.with_for_update())) == [name]:
+        raise ConflictError("This is the last administrator's token. Create another one first.")
     if not tx.conn.execute(tokens.delete().where(tokens.c.name == name)).rowcount:
         raise NotFoundError(
             f"There is no token named {name!r}. `faultwatch token list` shows them."
@@ -113,6 +117,11 @@ class Keyring:
             if token
         }
         self._recent: dict[str, tuple[Identity, float]] = {}
+
+    def refuse_configured(self, name: str) -> None:
+        """What people do is recorded by name, so no two tokens may share one."""
+        if any(identity.name == name for identity in self._fixed.values()):
+            raise ConflictError(f"The service's own settings have a token named {name!r}.", "name")
 
     def recall(self, token: str) -> Identity | None:
         key = digest(token)

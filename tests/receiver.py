@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class Receiver:
     def __init__(self):
-        self.status, self.attempts, self.messages = 200, [], []
+        self.status, self.attempts, self.messages, self.paths = 200, [], [], []
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -15,6 +15,7 @@ class Receiver:
                 body, status = self.rfile.read(int(self.headers["content-length"])), receiver.status
                 receiver.attempts.append((dict(self.headers), body))
                 if status == 200:
+                    receiver.paths.append(self.path)
                     receiver.messages.append(json.loads(body))
                 self.send_response(status)
                 self.end_headers()

@@ -19,6 +19,7 @@ FEWEST_PINNED = 50
 def request_model(tx: Tx, name: str, training: Training) -> int:
     """Make a fit due now, and return its number in the asset's `wanted` count."""
     asset = assets.load(tx, name, lock=True)
+    asset.state.choosing = False
     single = training.start is not None or training.end is not None
     if single and training.ranges:
         raise InvalidError("Give `from` and `to`, or `ranges`, and not both.", "ranges")
@@ -35,6 +36,13 @@ def request_model(tx: Tx, name: str, training: Training) -> int:
     asset.state.requests.append(request)
     assets.save(tx, asset)
     return asset.wanted
+
+
+def await_choice(tx: Tx, name: str) -> None:
+    """Fit nothing to a new asset's history until its baseline is chosen, or live readings come."""
+    asset = assets.lock_or_create(tx, name)
+    asset.state.choosing = asset.model is None and not (asset.training or asset.state.siblings)
+    assets.save(tx, asset)
 
 
 def is_answered(asset: Asset, number: int) -> bool:

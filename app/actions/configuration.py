@@ -70,6 +70,8 @@ def apply(tx: Tx, asset: Asset, kind: types.Type | None, own: dict[str, Any]) ->
     if before.silent_after != after.silent_after and asset.patience is not None:
         asset.patience = state.patience = int((after.silent_after or 0) * SECOND) or None
     store(tx, asset, kind)
+    if (before.criticality, before.area) != (after.criticality, after.area):
+        alarms.reconsider(tx, asset)
     if before.type != after.type:
         types.recount(tx, before.type)
         types.share(tx, asset)

@@ -12,7 +12,7 @@ from faultwatch.app.assets import types
 from faultwatch.app.assets.records import Sensor
 from faultwatch.app.db import tables
 from faultwatch.app.db.database import SYSTEM, Database, Tx
-from faultwatch.app.errors import InvalidError, NotFoundError, TooLargeError
+from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError, TooLargeError
 from faultwatch.app.limits import SENSORS_AN_ASSET
 from faultwatch.app.schemas import NewSensor, NewType, SensorChange, SharedSettings
 
@@ -40,6 +40,12 @@ def put(tx: Tx, name: str, new: NewType) -> None:
             _mark_own(tx, asset.id, sensor, "")
         own = {"type": name} | asset.settings.model_dump(include={"area"} & {*asset.own.split()})
         configuration.apply(tx, asset, types.load(tx, name), own)
+
+
+def create(tx: Tx, name: str, new: NewType) -> None:
+    if tx.conn.scalar(sa.select(sa.exists().where(tables.types.c.name == name))):
+        raise ConflictError(f"There is a type named {name!r} already.", "name")
+    put(tx, name, new)
 
 
 def configure(tx: Tx, name: str, change: SharedSettings) -> None:

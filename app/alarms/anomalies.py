@@ -38,7 +38,7 @@ def follow(judge: Judge, scored: Scored, cells: Flags | None = None) -> None:
         announced = anomaly.alarm
         file(anomaly, time if event is Event.CLEAR else None)
         if event is Event.WORSE and announced:
-            alarms.escalate(judge.tx, announced, "", judge.quiet)
+            alarms.escalate(judge.tx, judge.asset, announced, "", judge.quiet)
     for anomaly in tracker.anomalies:
         file(anomaly)
         goes_on = anomaly.alarm in standing and anomaly.score > 1 and not anomaly.resumes

@@ -19,6 +19,8 @@ SENSORS_LISTED = 10
 INVOLVED_SHARE = 0.2
 # Rows are assessed again in pages of this many, since the cost of a call is mostly fixed.
 PAGE = 128
+# The size that is noted for a lasting shift, so that no single reading takes its place.
+LASTING = 1e301
 
 
 def evidence(scored: Scored, learning: bool) -> Evidence:
@@ -74,9 +76,11 @@ def review(tracker: Tracker, anomaly: Anomaly, scored: Scored, row: int) -> bool
     for column in ranked:
         name, weight = names[column], shares.item(column) * min(anomaly.score, 1e6) ** 2
         anomaly.weights[name] = anomaly.weights.get(name, 0) + weight
-        seen = _furthest(frame[skip:], explanation, column)
-        if seen and seen[2] >= anomaly.sightings.get(name, seen)[2]:
-            anomaly.sightings[name] = seen
+        typical, worst = _sightings(frame[skip:], explanation, column)
+        if typical and typical[2] > 1 and len(frame) - skip == REVIEW_READINGS:
+            anomaly.sightings[name] = [*typical[:2], LASTING]
+        elif worst and worst[2] >= anomaly.sightings.get(name, worst)[2]:
+            anomaly.sightings[name] = worst
     if not anomaly.leaders and ranked:
         anomaly.leaders = [names[c] for c in ranked[:2] if shares[c] >= shares[ranked[0]] / 2]
         blamed = [names[column] for column in ranked if shares[column] >= INVOLVED_SHARE]
@@ -130,10 +134,13 @@ def _likest(model: Model, window: Any, without: Flags) -> Example | None:
     return model.examples[int(np.argmax(cosines))] if max(cosines) > ALIKE else None
 
 
-def _furthest(observed: Floats, explanation: Explanation, column: int) -> list[float] | None:
+def _sightings(observed: Floats, explanation: Explanation, column: int) -> list[list[float] | None]:
+    """A typical one of these readings, and the one furthest out: each observed, expected, and how
+    many spreads that is."""
     values, expected = observed[:, column], explanation.expected[:, column]
     with np.errstate(all="ignore"):
         misses = np.minimum(np.abs(values - expected) / explanation.spread[:, column], 1e300)
-    row = int(np.nan_to_num(misses, nan=-1).argmax())
-    seen = [float(values[row]), float(expected[row]), float(misses[row])]
-    return seen if np.isfinite(seen).all() else None
+    seen = np.column_stack([values, expected, misses])
+    seen = seen[np.isfinite(seen).all(axis=1)]
+    seen = seen[np.argsort(seen[:, 2])].tolist()
+    return [seen[len(seen) // 2], seen[-1]] if seen else [None, None]

@@ -15,6 +15,7 @@ from faultwatch.app.tracking.delays import OFF_READINGS
 
 # An alarm chatters when it is raised this many times, each within this many readings of clearing.
 REPEATS, QUICK = 5, 3 * OFF_READINGS
+NOTE = "keeps coming back, so it stands until it stays away"
 
 
 def key(kind: str, sensor: str) -> str:
@@ -32,7 +33,7 @@ def begin(tx: Tx, asset: Asset, name: str, time: int, create: Callable[[], int])
     known.alarms = [*(known.alarms if known.until is not None else []), create()]
     known.until = None
     if len(known.alarms) == REPEATS:
-        alarms.record(tx, known.alarms[-1], "keeps coming back, so it stands until it stays away")
+        alarms.record(tx, known.alarms[-1], NOTE)
         _absorb(tx, asset, known.alarms[:-1], known.alarms[-1])
     return known.alarms[-1]
 

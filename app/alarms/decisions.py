@@ -16,7 +16,7 @@ from faultwatch.app.db.database import Tx
 from faultwatch.app.db.tables import alarm_events, labels
 from faultwatch.app.db.tables import alarms as table
 from faultwatch.app.db.tables import assets as assets_table
-from faultwatch.app.errors import InvalidError
+from faultwatch.app.errors import ConflictError, InvalidError
 from faultwatch.app.times import LATEST, format_time, parse_time
 from faultwatch.app.tracking import lifecycle
 
@@ -35,19 +35,47 @@ def stands(row: Any) -> bool:
     return row.ended_by not in (None, SETTING, UNDONE, UNFINISHED)
 
 
-def acknowledge(tx: Tx, alarm_id: int) -> dict[str, Any]:
+def acknowledge(tx: Tx, alarm_id: int, note: str | None = None) -> dict[str, Any]:
     _attend(tx, alarm_id)
-    alarms.apply(tx, alarm_id, lifecycle.Acknowledged(tx.actor), "acknowledged")
+    first = alarms.apply(tx, alarm_id, lifecycle.Acknowledged(tx.actor), alarms.ACKNOWLEDGED, note)
+    if note and not first:  # someone else was quicker, and the note must not be lost
+        alarms.record(tx, alarm_id, alarms.COMMENT, note)
     return alarms.describe(tx, alarm_id)
 
 
-def shelve(tx: Tx, alarm_id: int, until: object) -> dict[str, Any]:
+def unacknowledge(tx: Tx, alarm_id: int) -> dict[str, Any]:
+    lock(tx, [alarm_id])
+    if alarms.fetch(tx, alarm_id).label:
+        raise ConflictError("Its label answers this alarm. Delete the label instead.")
+    alarms.apply(tx, alarm_id, lifecycle.Recalled(None), alarms.RECALLED)
+    return alarms.describe(tx, alarm_id)
+
+
+def comment(tx: Tx, alarm_id: int, text: str) -> dict[str, Any]:
+    lock(tx, [alarm_id])
+    alarms.record(tx, alarm_id, alarms.COMMENT, text)
+    return alarms.describe(tx, alarm_id)
+
+
+def shelve(tx: Tx, alarm_id: int, until: object, reason: str | None = None) -> dict[str, Any]:
     end = parse_time(until, _attend(tx, alarm_id).settings.timezone, "until")
     if end <= tx.now:
         raise InvalidError(f"`until` must be later than now, {format_time(tx.now)}.", "until")
     note = f"shelved until {format_time(end)[:16].replace('T', ' ')} UTC"
-    alarms.apply(tx, alarm_id, lifecycle.Shelved(end), note)
+    alarms.apply(tx, alarm_id, lifecycle.Shelved(end), note, reason)
     return alarms.describe(tx, alarm_id)
+
+
+def unshelve(tx: Tx, alarm_id: int) -> dict[str, Any]:
+    lock(tx, [alarm_id])
+    alarms.apply(tx, alarm_id, lifecycle.ShelfExpired(), "taken off the shelf")
+    return alarms.describe(tx, alarm_id)
+
+
+def lock(tx: Tx, alarm_ids: list[int]) -> None:
+    """Lock these alarms' assets, in the order in which ingest does."""
+    owners = {alarms.fetch(tx, alarm_id).asset_id for alarm_id in alarm_ids}
+    assets.load_many(tx, assets_table.c.id.in_(owners), lock=True)
 
 
 def end(tx: Tx, asset: Asset, row: Any, by: str, note: str) -> None:
@@ -112,11 +140,11 @@ def undo_for(tx: Tx, asset: Asset, row: Any) -> None:
 def restore_acknowledgement(tx: Tx, alarm_id: int) -> None:
     """Leave an alarm acknowledged only if someone did just that, since it last called."""
     events = alarm_events.c
-    calls = events.event.startswith(alarms.WORSE) | (events.event == alarms.LIVE)
+    calls = events.event.startswith(alarms.WORSE) | events.event.in_([alarms.LIVE, alarms.RECALLED])
     query = sa.select(events.event, events.author).where(events.alarm_id == alarm_id)
-    query = query.where(calls | (events.event == "acknowledged")).order_by(events.id.desc())
+    query = query.where(calls | (events.event == alarms.ACKNOWLEDGED)).order_by(events.id.desc())
     latest = tx.conn.execute(query.limit(1)).first()
-    by = latest.author if latest and latest.event == "acknowledged" else None
+    by = latest.author if latest and latest.event == alarms.ACKNOWLEDGED else None
     alarms.apply(tx, alarm_id, lifecycle.Recalled(by), "")
 
 

@@ -81,7 +81,7 @@ def declare(
         elif broken.ignored_until is None:
             alarms.update(tx, broken.alarm, sensors=_listed(asset, broken.slots, values))
         if joining:
-            alarms.escalate(tx, broken.alarm, f"more sensors are {kind}", quiet)
+            alarms.escalate(tx, asset, broken.alarm, f"more sensors are {kind}", quiet)
     if new:
         facts = {"start_time": time, "raised_time": time, "sensors": _listed(asset, new, values)}
         create = partial(alarms.create, tx, asset, kind, quiet, **facts)

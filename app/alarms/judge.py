@@ -59,7 +59,9 @@ class Judge:
         times = {"start_time": found.start, "raised_time": max(found.raised, found.start)}
         create = partial(alarms.create, tx, asset, found.kind, self.quiet, **times, **found.values)
         if alarm is not None:
-            alarms.update(tx, alarm, **{k: v for k, v in found.values.items() if k not in _FIXED})
+            alarms.revise(
+                tx, asset, alarm, **{k: v for k, v in found.values.items() if k not in _FIXED}
+            )
         elif live and found.values["sensors"]:
             name = chatter.key(found.kind, found.values["sensors"][0]["name"])
             alarm = chatter.begin(tx, asset, name, found.raised, create)
@@ -139,7 +141,7 @@ class Judge:
         elif found.kind == "limit":
             both = known.sensors, found.values["sensors"]
             wider["sensors"] = max(both, key=lambda s: abs(s[0]["observed"] - s[0]["expected"]))
-        alarms.update(self.tx, known.id, **wider)
+        alarms.revise(self.tx, self.asset, known.id, **wider)
 
 
 def _is_high(sensors: list[dict[str, Any]]) -> bool:

@@ -38,7 +38,7 @@ def follow(
             crossing.start = crossing.raised = time
         file(crossing, time if event is Event.CLEAR else None)
         if event is Event.WORSE and announced:
-            alarms.escalate(judge.tx, announced, "", judge.quiet)
+            alarms.escalate(judge.tx, judge.asset, announced, "", judge.quiet)
     if (last := tracker.crossing) and last.raised is not None:
         if last.alarm is None or last.last >= rows.times[0]:
             file(last)

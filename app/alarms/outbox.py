@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.tables import destinations, outbox
+from faultwatch.app.db.tables import outbox, told
 from faultwatch.app.schemas import Alarm
 from faultwatch.app.times import SECOND
 
@@ -48,19 +48,15 @@ def retract(tx: Tx, alarm_id: int, since: int) -> bool:
     query = sa.select(outbox).where(outbox.c.created >= since, outbox.c.attempts == 0)
     rows = tx.conn.execute(query.with_for_update())
     waiting = [row for row in rows if [alarm["id"] for alarm in row.alarms] == [alarm_id]]
-    told = tx.conn.scalars(sa.select(destinations.c.id).where(destinations.c.enabled))
-    if not set(told) <= {row.destination_id for row in waiting if row.event == "raised"}:
+    heard = tx.conn.scalars(sa.select(told.c.destination_id).where(told.c.alarm_id == alarm_id))
+    if not set(heard) <= {row.destination_id for row in waiting if row.event == "raised"}:
         return False
     tx.conn.execute(outbox.delete().where(outbox.c.id.in_([row.id for row in waiting])))
     return True
 
 
-def queue(tx: Tx, event: str, alarm: dict[str, Any]) -> None:
+def queue(tx: Tx, event: str, alarm: dict[str, Any], targets: list[int]) -> None:
     gather = alarm["kind"] == "silent" and event != "shelved"
-    query = sa.select(destinations.c.id).where(destinations.c.enabled)
-    if event == "shelved":  # news only to a receiver that would go on paging
-        query = query.where(destinations.c.kind == "alertmanager")
-    targets = tx.conn.scalars(query).all()
     if not targets:
         return
     message = {

@@ -1,29 +1,30 @@
 """Alarm records: reading them, and storing each step of their lives."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from faultwatch.app import metrics
-from faultwatch.app.alarms import outbox
+from faultwatch.app.alarms import routing
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.database import Tx
-from faultwatch.app.db.paging import Paging
 from faultwatch.app.db.tables import alarm_events, alarms, assets, labels
 from faultwatch.app.errors import NotFoundError
-from faultwatch.app.times import EARLIEST, LATEST
-from faultwatch.app.tracking import lifecycle
+from faultwatch.app.tracking import lifecycle, priority
 from faultwatch.app.tracking.lifecycle import Status
 
 ACTIVE = alarms.c.end_time.is_(None)
 BY_MODEL = alarms.c.kind.in_(["anomaly", "unfamiliar"])
 # The events after which an earlier acknowledgement no longer counts.
 WORSE, LIVE = "got clearly worse", "goes on in live readings"
+ACKNOWLEDGED, RECALLED, COMMENT = "acknowledged", "acknowledgement taken back", "comment"
 _LIKE, _LIKE_ASSET = labels.alias("like_label"), assets.alias("like_asset")
 QUERY = sa.select(
     alarms,
     assets.c.name.label("asset"),
+    assets.c.area,
+    assets.c.type,
+    assets.c.last_time.label("newest"),
     labels.c.kind.label("label"),
     labels.c.name.label("label_name"),
     labels.c.model.label("label_model"),
@@ -35,29 +36,6 @@ QUERY = sa.select(
     .outerjoin(_LIKE, _LIKE.c.id == alarms.c.resembled_label)
     .outerjoin(_LIKE_ASSET, _LIKE_ASSET.c.id == _LIKE.c.asset_id)
 )
-
-
-@dataclass(frozen=True)
-class Filter:
-    asset: str | None = None
-    state: str | None = None
-    kind: str | None = None
-    start: int = EARLIEST
-    end: int = LATEST
-    acknowledged: bool | None = None
-
-    def apply(self, query: sa.Select[Any]) -> sa.Select[Any]:
-        if self.asset is not None:
-            query = query.where(assets.c.name == self.asset)
-        if self.state:
-            query = query.where(ACTIVE if self.state == "active" else ~ACTIVE)
-        if self.kind:
-            query = query.where(alarms.c.kind == self.kind)
-        if self.acknowledged is not None:
-            query = query.where(alarms.c.acknowledged_by.is_(None) != self.acknowledged)
-        if (self.start, self.end) != (EARLIEST, LATEST):
-            query = query.where(overlaps(self.start, self.end))
-        return query
 
 
 def overlaps(start: int, end: int) -> sa.ColumnElement[bool]:
@@ -84,6 +62,7 @@ def view(row: Any, now: int) -> dict[str, Any]:
     }
     return {
         **row._mapping,
+        "priority": priority.NAMES[row.priority],
         "resembled": like if row.resembled_asset else None,
         "state": "active" if row.end_time is None else "cleared",
         "start": row.start_time,
@@ -92,11 +71,6 @@ def view(row: Any, now: int) -> dict[str, Any]:
         "acknowledged": row.acknowledged_by is not None,
         "shelved_until": row.shelved_until if (row.shelved_until or 0) > now else None,
     }
-
-
-def listing(tx: Tx, wanted: Filter, paging: Paging) -> dict[str, Any]:
-    order = [alarms.c.start_time, alarms.c.id]
-    return paging.fetch(tx, wanted.apply(QUERY), order, lambda row: view(row, tx.now))
 
 
 def describe(tx: Tx, alarm_id: int) -> dict[str, Any]:
@@ -108,6 +82,7 @@ def describe(tx: Tx, alarm_id: int) -> dict[str, Any]:
 def create(tx: Tx, asset: Asset, kind: str, quiet: bool, **values: Any) -> int:
     status, message = lifecycle.step(Status(), lifecycle.Raised(quiet))
     values |= {"asset_id": asset.id, "kind": kind, "created": tx.now, "quiet": status.quiet}
+    values |= {"priority": priority.of(values, asset.settings.criticality), "called": tx.now}
     insert = alarms.insert().values(**values).returning(alarms.c.id)
     alarm_id: int = tx.conn.execute(insert).scalar_one()
     metrics.ALARMS.labels(kind).inc()
@@ -116,10 +91,17 @@ def create(tx: Tx, asset: Asset, kind: str, quiet: bool, **values: Any) -> int:
     return alarm_id
 
 
-def apply(tx: Tx, alarm_id: int, event: lifecycle.Event, note: str, **values: Any) -> bool:
+def apply(
+    tx: Tx,
+    alarm_id: int,
+    event: lifecycle.Event,
+    note: str,
+    remark: str | None = None,
+    **values: Any,
+) -> bool:
     """Take an alarm through an event of its life. Returns whether that changed anything.
 
-    If so, `values` are stored too, and `note` joins its list of events.
+    If so, `values` are stored too, and `note` joins its list of events, with someone's `remark`.
     """
     row = fetch(tx, alarm_id)
     before = Status(row.end_time is None, row.acknowledged_by, row.shelved_until, row.quiet)
@@ -131,9 +113,13 @@ def apply(tx: Tx, alarm_id: int, event: lifecycle.Event, note: str, **values: An
     elif before.active:
         values["end_time"] = max(values["end_time"], row.start_time)
     values |= {name: getattr(after, name) for name in ("acknowledged_by", "shelved_until", "quiet")}
+    if after.calls and not before.calls:
+        values["called"] = tx.now
+    if after.acknowledged_by and row.answered is None:
+        values["answered"] = tx.now
     update(tx, alarm_id, **values)
     if note:
-        record(tx, alarm_id, note)
+        record(tx, alarm_id, note, remark)
     _notify(tx, alarm_id, message)
     return True
 
@@ -149,9 +135,38 @@ def resume(tx: Tx, alarm_id: int, quiet: bool = False) -> None:
     apply(tx, alarm_id, lifecycle.Raised(quiet), "came back")
 
 
-def escalate(tx: Tx, alarm_id: int, why: str, quiet: bool) -> None:
+def escalate(tx: Tx, asset: Asset, alarm_id: int, why: str, quiet: bool) -> None:
     """Bring a standing alarm back to people's attention."""
+    update(
+        tx, alarm_id, worsened=True, priority=_priority(asset, fetch(tx, alarm_id), worsened=True)
+    )
     apply(tx, alarm_id, lifecycle.Worsened(quiet), f"{WORSE}: {why}" if why else WORSE)
+
+
+def revise(tx: Tx, asset: Asset, alarm_id: int, **values: Any) -> None:
+    """Change what an alarm says. If its priority rises, it reaches those who now qualify."""
+    row = fetch(tx, alarm_id)
+    update(tx, alarm_id, **values, priority=(now := _priority(asset, row, **values)))
+    if now > row.priority:
+        _reroute(tx, alarm_id)
+
+
+def reconsider(tx: Tx, asset: Asset) -> None:
+    """The asset's criticality or area has changed."""
+    for row in find(tx, asset, ACTIVE):
+        update(tx, row.id, priority=priority.of(row._mapping, asset.settings.criticality))
+        _reroute(tx, row.id)
+
+
+def _priority(asset: Asset, row: Any, **values: Any) -> int:
+    """It never falls by itself, so that nobody who was called wonders why."""
+    return max(row.priority, priority.of({**row._mapping, **values}, asset.settings.criticality))
+
+
+def _reroute(tx: Tx, alarm_id: int) -> None:
+    alarm = view(fetch(tx, alarm_id), tx.now)
+    if alarm["end"] is None and not (alarm["quiet"] or alarm["shelved_until"]):
+        routing.route(tx, None, alarm)
 
 
 def go_live(tx: Tx, alarm_id: int) -> None:
@@ -173,11 +188,11 @@ def remove(tx: Tx, *conditions: sa.ColumnElement[bool]) -> None:
     tx.conn.execute(alarms.delete().where(*conditions))
 
 
-def record(tx: Tx, alarm_id: int, event: str) -> None:
+def record(tx: Tx, alarm_id: int, event: str, note: str | None = None) -> None:
     entry = {"alarm_id": alarm_id, "created": tx.now, "author": tx.actor, "event": event}
-    tx.conn.execute(alarm_events.insert(), entry)
+    tx.conn.execute(alarm_events.insert(), entry | {"note": note})
 
 
 def _notify(tx: Tx, alarm_id: int, message: lifecycle.Message | None) -> None:
     if message:
-        outbox.queue(tx, message, view(fetch(tx, alarm_id), tx.now))
+        routing.route(tx, message, view(fetch(tx, alarm_id), tx.now))

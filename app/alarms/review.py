@@ -36,6 +36,13 @@ def review(
     With no `end` it goes up to the newest reading, and what is still out there becomes active.
     Faults that are over notify only with `announce_past`.
     """
+    last = asset.state.settled if end is None else end
+    changes = [
+        p.start for p in asset.state.periods if p.kind == "change" and start < p.start <= last
+    ]
+    if changes:  # maintenance ends the faults that stood at its time
+        review(tx, asset, model, start, max(changes) - 1, announce_past)
+        start = max(changes)
     live = _judge(tx, asset, model)
     replay = anomalies.Replay(
         replace(live, quiet=not announce_past or start <= asset.state.backfilled)

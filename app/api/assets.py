@@ -17,10 +17,10 @@ from faultwatch.app.actions import (
     sensors,
 )
 from faultwatch.app.api.access import Admin, Viewer
-from faultwatch.app.api.parameters import Pages, PathId, PathName
+from faultwatch.app.api.parameters import AnyName, Pages, PathId, PathName
 from faultwatch.app.assets import records as assets
 from faultwatch.app.errors import UnavailableError
-from faultwatch.app.queries import fleet
+from faultwatch.app.queries import fleet, timeline
 from faultwatch.app.scoring import registry
 from faultwatch.app.times import EARLIEST, LATEST, SECOND
 
@@ -28,9 +28,9 @@ router = APIRouter(prefix="/assets", tags=["assets"])
 
 
 @router.get("", response_model=schemas.Page[schemas.Asset])
-def list_assets(caller: Viewer, paging: Pages) -> Any:
+def list_assets(caller: Viewer, paging: Pages, type: AnyName = None, area: AnyName = None) -> Any:
     with caller.read() as tx:
-        return fleet.listing(tx, paging)
+        return fleet.listing(tx, paging, type, area)
 
 
 @router.get("/{asset}", response_model=schemas.Asset)
@@ -52,6 +52,13 @@ def delete_asset(caller: Admin, asset: PathName) -> None:
     deletion.thin_out(caller.runtime.db, asset, EARLIEST, LATEST)
     with caller.write() as tx:
         configuration.delete(tx, asset)
+
+
+@router.get("/{asset}/timeline", response_model=schemas.Page[schemas.Happening])
+def get_timeline(caller: Viewer, asset: PathName, paging: Pages) -> Any:
+    """Its alarms, comments, labels, maintenance and models, newest first."""
+    with caller.read() as tx:
+        return timeline.listing(tx, asset, paging)
 
 
 @router.post(

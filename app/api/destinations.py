@@ -25,6 +25,13 @@ def list_destinations(caller: Admin, paging: Pages) -> Any:
         return destinations.listing(tx, paging)
 
 
+@router.patch("/{name}", response_model=schemas.Destination)
+def route_destination(caller: Admin, name: PathName, change: schemas.Routing) -> Any:
+    """Change which alarms it gets."""
+    with caller.write() as tx:
+        return destinations.reroute(tx, name, change)
+
+
 @router.delete("/{name}", status_code=204)
 def delete_destination(caller: Admin, name: PathName) -> None:
     """With whatever is queued for it."""

@@ -11,12 +11,12 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 
 from faultwatch.app import schemas
-from faultwatch.app.alarms import records as alarm_records
 from faultwatch.app.assets.records import Asset, load
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db.database import Database, to_json
 from faultwatch.app.db.paging import Paging
-from faultwatch.app.times import format_times
+from faultwatch.app.queries import alarm_lists
+from faultwatch.app.times import EARLIEST, LATEST, format_time, format_times
 
 DECLARED: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
@@ -55,16 +55,16 @@ def readings(db: Database, asset: Asset, start: int, end: int) -> StreamingRespo
                 map("{},{},{}\r\n".format, format_times(rows.times), cells, flags, strict=True)
             )
 
-    return _attachment(pages(start), f"{asset.name} readings.csv")
+    return _attachment(pages(start), _file_name(asset.name, "readings", span=(start, end)))
 
 
-def alarms(db: Database, wanted: alarm_records.Filter) -> StreamingResponse:
+def alarms(db: Database, wanted: alarm_lists.Filter, by_priority: bool) -> StreamingResponse:
     def pages() -> Iterator[str]:
         yield _lines([list(schemas.Alarm.model_fields)])
         cursor = None
         while True:
             with db.read() as tx:
-                page = alarm_records.listing(tx, wanted, Paging(2000, cursor))
+                page = alarm_lists.listing(tx, wanted, Paging(2000, cursor), by_priority)
             items = [schemas.Alarm.model_validate(item).model_dump() for item in page["items"]]
             for item in items:
                 item["sensors"] = "; ".join(
@@ -76,7 +76,53 @@ def alarms(db: Database, wanted: alarm_records.Filter) -> StreamingResponse:
             if (cursor := page["next"]) is None:
                 return
 
-    return _attachment(pages(), "alarms.csv")
+    chosen = wanted.asset, wanted.area, wanted.type, wanted.fault, wanted.text, wanted.priority
+    which = wanted.state, wanted.view != "all" and wanted.view, wanted.kind
+    return _attachment(
+        pages(), _file_name(*chosen, *which, "alarms", span=(wanted.start, wanted.end))
+    )
+
+
+def report(found: dict[str, Any]) -> StreamingResponse:
+    """One table, with a row for each figure and for each entry of a list."""
+    content = schemas.Report.model_validate(found).model_dump(by_alias=True)
+    columns = [
+        "date",
+        "asset",
+        "sensor",
+        "kind",
+        "alarm",
+        "priority",
+        "start",
+        "end",
+        "alarms",
+        "share",
+        "shelved",
+        "reason",
+    ]
+    rows: list[list[Any]] = [["measure", "name", "value", *columns]]
+    for measure, value in content.items():
+        parts = (
+            value
+            if isinstance(value, dict)
+            else {"items" if isinstance(value, list) else None: value}
+        )
+        rows += [[measure, name, figure] for name, figure in parts.items() if name != "items"]
+        rows += [[measure, None, None, *map(item.get, columns)] for item in parts.get("items", [])]
+    padded = (row + [None] * (len(rows[0]) - len(row)) for row in rows)
+    name = _file_name(found["area"], "alarm report", span=(found["from"], found["to"]))
+    return _attachment(iter([_lines(padded)]), name)
+
+
+def _file_name(*words: Any, span: tuple[int, int]) -> str:
+    """It says which rows the file holds."""
+    ends = zip(("from", "to"), span, (EARLIEST, LATEST), strict=True)
+    times = [
+        f"{word} {format_time(t)[:19].replace(':', '')}Z"
+        for word, t, open_end in ends
+        if t != open_end
+    ]
+    return " ".join(filter(None, [*words, *times])) + ".csv"
 
 
 def _lines(rows: Iterable[Iterable[Any]]) -> str:

@@ -15,7 +15,13 @@ _TIME = "RFC 3339 or Unix seconds. Both ends are included."
 PathName = Annotated[Name, BeforeValidator(unquote), Path(examples=["pump-1"])]
 PathId = Annotated[int, Path(ge=0, lt=2**31, examples=[1])]
 AssetName = Annotated[Name, Query(examples=["pump-1"])]
-AnyAsset = Annotated[Name | None, Query()]
+AnyName = Annotated[Name | None, Query()]
+Search = Annotated[
+    str,
+    Query(
+        max_length=200, pattern=r"^[^\x00]*$", description="Part of a name, or the whole in quotes."
+    ),
+]
 From = Annotated[str | None, Query(alias="from", description=_TIME)]
 To = Annotated[str | None, Query(alias="to", description=_TIME)]
 Format = Annotated[

@@ -19,6 +19,12 @@ def list_types(caller: Viewer) -> Any:
         return {"items": types.listing(tx), "next": None}
 
 
+@router.post("", status_code=201, response_model=schemas.AssetType)
+def create_type(caller: Admin, new: schemas.NamedType) -> Any:
+    """As `PUT`, but it never replaces a type."""
+    return _change(caller, types.create, new.name, new)
+
+
 @router.get("/{name}", response_model=schemas.AssetType)
 def get_type(caller: Viewer, name: PathName) -> Any:
     with caller.read() as tx:

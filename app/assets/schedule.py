@@ -61,6 +61,13 @@ def note_scans(asset: Asset, times: Times, history: bool) -> None:
     state.scanned = newest[-1]
 
 
+def stop_choosing(asset: Asset) -> None:
+    """Live readings must not go unwatched, so it learns its history as any other asset would."""
+    asset.state.choosing = False
+    if can_refit(asset):
+        asset.want_model("first model", SYSTEM)
+
+
 def phase(asset: Asset) -> str:
     if asset.model is None:
         return "warming_up"
@@ -69,6 +76,8 @@ def phase(asset: Asset) -> str:
 
 def can_refit(asset: Asset) -> bool:
     """Whether there has been enough to learn from."""
+    if asset.state.choosing:
+        return False
     enough = any(p.kind == "pinned" or p.readings >= FIRST_MODEL for p in asset.state.periods)
     pinning = any(request.ranges and not request.refusal for request in asset.state.requests)
     borrows = asset.state.siblings and any(
@@ -92,6 +101,8 @@ def waiting_for(asset: Asset) -> str:
     period = learning_period(asset)
     if asset.model is None:
         missing = FIRST_MODEL - (period.readings if period else 0)
+        if asset.state.choosing:
+            return "Waiting for someone to choose its healthy stretch, or for live readings."
         if asset.training:
             return "Training its first model."
         if asset.training_error or missing <= 0:
@@ -251,6 +262,8 @@ def _check(asset: Asset, period: Period) -> None:
 
 
 def _refit(asset: Asset, period: Period, reason: str) -> None:
+    if asset.state.choosing:
+        return
     if period.kind == "sensor":
         sensor = asset.sensors[period.key or 0]
         if not sensor.in_use:

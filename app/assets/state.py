@@ -114,6 +114,9 @@ class State:
     # Readings from here on are to be judged again when the hold is released.
     held_since: int | None = None
 
+    # Someone has loaded its history, and is to choose its baseline. Until then nothing is fitted.
+    choosing: bool = False
+
     # Checksums of the baselines and the fault labels that its siblings offer it. 0 for none.
     siblings: int = 0
     shared_faults: int = 0

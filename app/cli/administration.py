@@ -106,10 +106,17 @@ def _call(url: str, token: str | None, method: str, *segments: str, body: Any = 
 @click.argument("name")
 @click.argument("kind", type=click.Choice(["webhook", "alertmanager", "apprise"]))
 @click.argument("address")
+@click.option("--area", "areas", multiple=True, help="Only this area's alarms.")
+@click.option("--min-priority", type=click.Choice(["low", "medium", "high"]))
+@click.option(
+    "--unacknowledged-for", type=float, metavar="SECONDS", help="Only what nobody answers."
+)
 @options.service
-def add_destination(name: str, kind: str, address: str, url: str, token: str | None) -> None:
+def add_destination(
+    name: str, kind: str, address: str, url: str, token: str | None, **routing: Any
+) -> None:
     """Add a destination."""
-    added = _call(url, token, "POST", body={"name": name, "kind": kind, "url": address})
+    added = _call(url, token, "POST", body={"name": name, "kind": kind, "url": address, **routing})
     click.echo(f"Added {name}. Try it with: faultwatch notify test {name}")
     if added["secret"]:
         click.echo(f"Its signing secret, shown only this once: {added['secret']}")

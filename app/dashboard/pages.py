@@ -1,61 +1,76 @@
-"""The pages. Each is whole HTML, which its script fetches again to stay live."""
+"""The pages about the whole plant. Each is whole HTML, which its script fetches again to stay live."""
 
-from functools import cache
+from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import BeforeValidator, Field
 
-from faultwatch.app.actions import maintenance
+from faultwatch.app import tokens
+from faultwatch.app.actions import types
 from faultwatch.app.alarms import records as alarms
-from faultwatch.app.api.access import Caller, Viewer
-from faultwatch.app.api.parameters import AnyAsset, PathId, PathName
+from faultwatch.app.api.access import Admin, Caller, Viewer
+from faultwatch.app.api.parameters import AnyName, PathId, PathName, Search
 from faultwatch.app.assets import labels
 from faultwatch.app.assets import records as assets
-from faultwatch.app.dashboard.chart_data import MOST_SENSORS
-from faultwatch.app.dashboard.rendering import PageRoute, render
+from faultwatch.app.dashboard.rendering import PageRoute, page, reader_zone, zones
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.paging import Paging
-from faultwatch.app.queries import fleet, overview
-from faultwatch.app.schemas import AlarmKind
-from faultwatch.app.scoring import registry
+from faultwatch.app.limits import PAGE_ITEMS
+from faultwatch.app.notifications import destinations
+from faultwatch.app.queries import alarm_lists, overview, report
+from faultwatch.app.schemas import AlarmKind, AssetSettings, Priority
+from faultwatch.app.times import EARLIEST, EPOCH, LATEST, MICROSECOND, format_time
 
 router = APIRouter(route_class=PageRoute)
 
-Search = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
-PageNumber = Annotated[int, Query(ge=1)]
-Cursor = Annotated[str | None, Query(max_length=100)]
-LISTED = 25
-# The versions through which a new sensor's σ(n) is followed, and the sensors that are followed.
-SIGMA_VERSIONS = 40
-SIGMA_SENSORS = 6
+PageNumber = Annotated[int, Query(ge=1, alias="page")]
+_Date = Annotated[date, Field(ge=date(1901, 1, 1), le=date(9990, 1, 1))]
+_Day = Annotated[_Date | None, BeforeValidator(lambda text: text or None)]
+FirstDay = Annotated[_Day, Query(alias="from")]
+LastDay = Annotated[_Day, Query(alias="to")]
 
 
 @router.get("/")
 def alarm_list(
     request: Request,
     caller: Viewer,
-    view: overview.View = "open",
+    view: alarm_lists.View = "open",
     kind: AlarmKind | Literal[""] = "",
-    asset: AnyAsset = None,
+    priority: Priority | Literal[""] = "",
+    asset: AnyName = None,
+    area: Search = "",
+    type: Search = "",
+    fault: Search = "",
     q: Search = "",
-    page: PageNumber = 1,
+    first: FirstDay = None,
+    last: LastDay = None,
+    number: PageNumber = 1,
 ) -> Response:
+    span = _days(request, first, last)
+    chosen: dict[str, Any] = {"asset": asset, "kind": kind, "priority": priority, "area": area}
+    chosen |= {"type": type, "fault": fault, "view": view}
+    wanted = alarm_lists.Filter(**chosen, start=span[0], end=span[1], text=q.strip())
     with caller.read() as tx:
         if not overview.has_readings(tx):
             return _welcome(request, caller, tx)
-        found = overview.alarm_list(tx, view, alarms.Filter(asset, kind=kind), q.strip(), page)
-        return _page(
+        found = alarm_lists.most_urgent(tx, wanted, number)
+        return page(
             "alarms.html",
             request,
             caller,
             tx,
             found=found,
+            wanted=wanted,
+            filtered=view != "open"
+            or any([asset, kind, priority, area, type, fault, q, first, last]),
+            download=_address("/alarms", span, **chosen, q=wanted.text, format="csv"),
             units=overview.units(tx, {alarm["asset_id"] for alarm in found.items}),
             fault_names=overview.fault_names(tx),
             assets=overview.count_assets(tx),
-            chosen={"view": view, "kind": kind, "asset": asset, "q": q},
+            **_groups(tx),
         )
 
 
@@ -64,124 +79,141 @@ def alarm_page(request: Request, caller: Viewer, id: PathId) -> Response:
     with caller.read() as tx:
         alarm = alarms.describe(tx, id)
         asset = assets.load(tx, alarm["asset_id"])
-        near = labels.find(tx, asset, alarm["start"], alarm["end"] or asset.last_time or tx.now)
-        return _page(
+        return page(
             "alarm.html",
             request,
             caller,
             tx,
             alarm=alarm,
             asset=asset,
-            label=next((label for label in near if label["id"] == alarm["label_id"]), None),
+            label=alarm["label_id"] and labels.fetch(tx, alarm["label_id"]),
             units=overview.units(tx, {asset.id}),
             fault_names=overview.fault_names(tx),
         )
 
 
 @router.get("/ui/fleet")
-def fleet_page(request: Request, caller: Viewer, q: Search = "", page: PageNumber = 1) -> Response:
+def fleet_page(
+    request: Request,
+    caller: Viewer,
+    q: Search = "",
+    type: Search = "",
+    area: Search = "",
+    order: overview.Order = "worst",
+    group: overview.Grouping = "",
+    number: PageNumber = 1,
+) -> Response:
+    choice = overview.Choice(q.strip(), type, area, order, group)
     with caller.read() as tx:
         if not (total := overview.count_assets(tx)):
             return _welcome(request, caller, tx)
-        found = overview.asset_list(tx, q.strip(), page)
-        return _page("fleet.html", request, caller, tx, found=found, assets=total, q=q)
-
-
-@router.get("/ui/assets/{asset}")
-def asset_charts(
-    request: Request, caller: Viewer, asset: PathName, cursor: Cursor = None
-) -> Response:
-    with caller.read() as tx:
-        recent = alarms.listing(tx, alarms.Filter(asset), Paging(8))["items"]
-        return _asset_page(
-            "asset_charts.html",
+        found = overview.asset_list(tx, choice, number)
+        return page(
+            "fleet.html",
             request,
             caller,
             tx,
-            asset,
-            recent=recent,
-            suspects=[s["name"] for a in recent if a["end"] is None for s in a["sensors"][:3]],
-            labels=labels.listing(tx, asset, Paging(LISTED, cursor)),
-            fault_names=overview.fault_names(tx),
-            most_sensors=MOST_SENSORS,
+            found=found,
+            assets=total,
+            choice=choice,
+            **_groups(tx),
         )
 
 
-@router.get("/ui/assets/{asset}/sensors")
-def asset_sensors(request: Request, caller: Viewer, asset: PathName) -> Response:
-    with caller.read() as tx:
-        return _asset_page(
-            "asset_sensors.html", request, caller, tx, asset, newcomers=_newcomers(tx, asset)
-        )
-
-
-@router.get("/ui/assets/{asset}/models")
-def asset_models(
-    request: Request, caller: Viewer, asset: PathName, cursor: Cursor = None
+@router.get("/ui/report")
+def report_page(
+    request: Request,
+    caller: Viewer,
+    area: Search = "",
+    first: FirstDay = None,
+    last: LastDay = None,
 ) -> Response:
+    zone = reader_zone(request)
     with caller.read() as tx:
-        return _asset_page(
-            "asset_models.html",
+        span = report.period(tx, *_days(request, first, last))
+        found = report.build(tx, *span, area or None, zone)
+        address = _address("/report", span, area=area, timezone=zone)
+        return page(
+            "report.html",
             request,
             caller,
             tx,
-            asset,
-            models=registry.listing(tx, asset, Paging(LISTED, cursor)),
-            changes=maintenance.list_changes(tx, asset, Paging())["items"],
+            report=found,
+            address=address,
+            areas=overview.areas(tx),
         )
 
 
-@router.get("/ui/assets/{asset}/settings")
-def asset_settings(request: Request, caller: Viewer, asset: PathName) -> Response:
+@router.get("/ui/types")
+def type_list(request: Request, caller: Viewer) -> Response:
     with caller.read() as tx:
-        return _asset_page("asset_settings.html", request, caller, tx, asset, zones=_zones())
+        return page("types.html", request, caller, tx, types=types.listing(tx))
 
 
-@cache
-def _zones() -> list[str]:
-    return sorted(available_timezones())
+@router.get("/ui/types/{name}")
+def type_page(request: Request, caller: Viewer, name: PathName) -> Response:
+    with caller.read() as tx:
+        [kind] = types.listing(tx, name)
+        given = {key: kind[key] for key in AssetSettings.model_fields if kind.get(key) is not None}
+        settings = AssetSettings.model_validate(given).model_dump() | {"features": kind["features"]}
+        return page(
+            "type.html",
+            request,
+            caller,
+            tx,
+            kind=kind,
+            settings=settings,
+            zones=zones(),
+            **_groups(tx),
+        )
 
 
-def _newcomers(tx: Tx, name: str) -> dict[str, list[dict[str, Any]]]:
-    """For the sensors added last, σ(n)/σ₀ in each version that used them, oldest first."""
-    asset = assets.load(tx, name)
-    added = [asset.sensors[p.key or 0] for p in asset.state.periods if p.kind == "sensor"]
-    steps: dict[str, list[dict[str, Any]]] = {s.name: [] for s in added[::-1] if s.in_use}
-    models = registry.listing(tx, name, Paging(SIGMA_VERSIONS))["items"] if steps else []
-    for model in reversed(models):
-        for feature in model["features"]:
-            if feature["name"] in steps and feature["sigma_ratio"] is not None:
-                steps[feature["name"]].append(feature | {"version": model["version"]})
-    return dict(list(steps.items())[:SIGMA_SENSORS])
+@router.get("/ui/import")
+def import_page(request: Request, caller: Admin) -> Response:
+    with caller.read() as tx:
+        return page("import.html", request, caller, tx, zones=zones(), **_groups(tx))
+
+
+@router.get("/ui/admin")
+def admin_page(request: Request, caller: Admin) -> Response:
+    with caller.read() as tx:
+        found = destinations.listing(tx, Paging(PAGE_ITEMS))["items"]
+        return page(
+            "admin.html",
+            request,
+            caller,
+            tx,
+            tokens=tokens.listing(tx),
+            destinations=found,
+            **_groups(tx),
+        )
+
+
+def _groups(tx: Tx) -> dict[str, Any]:
+    return {"areas": overview.areas(tx), "type_names": overview.type_names(tx)}
 
 
 def _welcome(request: Request, caller: Caller, tx: Tx) -> Response:
-    return _page("welcome.html", request, caller, tx, site=caller.runtime.settings.url)
+    return page("welcome.html", request, caller, tx, site=caller.runtime.settings.url)
 
 
-def _asset_page(
-    template: str, request: Request, caller: Caller, tx: Tx, name: str, **context: Any
-) -> Response:
-    asset = fleet.describe(tx, name)
-    standing = alarms.listing(tx, alarms.Filter(name, "active"), Paging(3))["items"]
-    return _page(template, request, caller, tx, asset=asset, standing=standing, **context)
+def _days(request: Request, first: date | None, last: date | None) -> tuple[int, int]:
+    """From the start of one day to the end of another, where the reader is."""
+
+    def midnight(day: date) -> int:
+        return (
+            datetime.combine(day, time(), ZoneInfo(reader_zone(request))) - EPOCH
+        ) // MICROSECOND
+
+    if first and last and first > last:
+        first, last = last, first
+    return midnight(first) if first else EARLIEST, midnight(
+        last + timedelta(1)
+    ) - 1 if last else LATEST
 
 
-def _page(template: str, request: Request, caller: Caller, tx: Tx, **context: Any) -> Response:
-    def link(**changes: Any) -> str:
-        """This page's address, with some parameters changed or, for None, left out."""
-        query = {**request.query_params, **changes}
-        return "?" + urlencode({key: value for key, value in query.items() if value is not None})
-
-    identity = caller.identity
-    return render(
-        template,
-        me=identity,
-        operator=identity.may("operator"),
-        admin=identity.may("admin"),
-        now=tx.now,
-        tally=overview.tally(tx),
-        link=link,
-        query=request.query_params,
-        **context,
-    )
+def _address(path: str, span: tuple[int, int], **query: Any) -> str:
+    """Of the API's own view of what a page shows."""
+    ends = zip(("from", "to"), span, strict=True)
+    query |= {name: format_time(end) for name, end in ends if end not in (EARLIEST, LATEST)}
+    return f"{path}?{urlencode({key: value for key, value in query.items() if value})}"

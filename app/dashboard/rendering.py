@@ -1,9 +1,11 @@
 """Turning templates, and errors on the way to them, into pages."""
 
 from collections.abc import Callable, Coroutine
+from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
+from zoneinfo import available_timezones
 
 import jinja2
 from fastapi import Request, Response
@@ -11,9 +13,13 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 
+from faultwatch.app import numbers
+from faultwatch.app.api.access import COOKIE, Caller
 from faultwatch.app.api.problems import STATUSES
 from faultwatch.app.dashboard import files, wording
+from faultwatch.app.db.database import Tx
 from faultwatch.app.errors import FaultwatchError, UnauthenticatedError
+from faultwatch.app.queries import alarm_lists
 
 # Plotly adds an empty <style> element, and fills it through the CSS object model.
 _EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
@@ -34,12 +40,46 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"words": wording, "files": files}
-for _name in ("number", "score", "count", "moment", "duration", "sentence", "segment"):
+_templates.filters["number"] = numbers.write
+for _name in ("score", "count", "moment", "duration", "sentence", "segment", "local", "prose"):
     _templates.filters[_name] = getattr(wording, _name)
 
 
 def render(template: str, status: int = 200, **context: Any) -> Response:
     return HTMLResponse(_templates.get_template(template).render(context), status, HEADERS)
+
+
+def page(template: str, request: Request, caller: Caller, tx: Tx, **context: Any) -> Response:
+    """A page for someone who is signed in."""
+
+    def link(**changes: Any) -> str:
+        """This page's address, with some parameters changed or, for None, left out."""
+        query = {**request.query_params, **changes}
+        return "?" + urlencode({key: value for key, value in query.items() if value is not None})
+
+    identity = caller.identity
+    return render(
+        template,
+        me=identity,
+        operator=identity.may("operator"),
+        admin=identity.may("admin"),
+        now=tx.now,
+        tally=alarm_lists.tally(tx),
+        link=link,
+        query=request.query_params,
+        **context,
+    )
+
+
+@cache
+def zones() -> list[str]:
+    return sorted(available_timezones())
+
+
+def reader_zone(request: Request) -> str:
+    """As the page's script has reported it."""
+    zone = unquote(request.cookies.get("faultwatch_zone", ""))
+    return zone if zone in zones() else "UTC"
 
 
 def redirect(path: str) -> Response:
@@ -60,7 +100,9 @@ class PageRoute(APIRoute):
             except UnauthenticatedError:
                 query = request.scope["query_string"].decode("latin-1")
                 here = request.scope["path"] + (f"?{query}" if query else "")
-                return redirect("/sign-in" + f"?{urlencode({'next': here})}" * (here != "/"))
+                why = {"next": here} if here != "/" else {}
+                why |= {"ended": "true"} if COOKIE in request.cookies else {}
+                return redirect("/sign-in" + f"?{urlencode(why)}" * bool(why))
             except RequestValidationError:
                 return render("error.html", 422, code=422, detail="This address cannot be read.")
             except FaultwatchError as error:

@@ -18,11 +18,14 @@ _OUR_PAGE = re.compile(r"/(ui/[!-~]*|\?[!-~]*)?")
 
 
 @router.get("/sign-in")
-def sign_in_page(request: Request, next: str = "/", token: str = "") -> Response:
+def sign_in_page(
+    request: Request, next: str = "/", token: str = "", ended: bool = False
+) -> Response:
     # A token in an address ends up in histories and logs, so only the throw-away demo takes one.
     if token and request.app.state.sign_in_links:
         return _sign_in(request, token, next)
-    return render("sign_in.html", next=_safe(next), problem=None)
+    problem = "You were signed out: your token was revoked, or the session ran out." * ended
+    return render("sign_in.html", next=_safe(next), problem=problem)
 
 
 @router.post("/sign-in")

@@ -1,12 +1,16 @@
 """How the templates write numbers, times, names and links."""
 
 import math
+import re
 from collections.abc import Sequence
+from typing import Any
 from urllib.parse import quote
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from faultwatch.app.times import SECOND, describe_duration, format_time
+from faultwatch.app import numbers
+from faultwatch.app.times import SECOND, describe_duration, format_time, parse_time
+from faultwatch.app.tracking.priority import FAR_SCORE
 
 KINDS = {
     "anomaly": "Unusual behaviour",
@@ -20,18 +24,35 @@ PHASES = {"warming_up": "Warming up", "learning": "Learning", "monitoring": "Mon
 LABELS = {"fault": "Real fault", "normal": "Normal", "ignore": "Ignored"}
 ROLES = {"monitored": "Monitored", "context": "Context only", "ignored": "Ignored"}
 TIME_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
-
-
-def number(value: float | None, digits: int = 4) -> str:
-    if value is None:
-        return "–"
-    plain = 10 ** (digits - 1) <= abs(value) < 1e9
-    return (f"{value:,.0f}" if plain else f"{value:.{digits}g}").replace("-", "−")
+PRIORITIES = {"low": "Low", "medium": "Medium", "high": "High"}
+VIEWS = {
+    "open": "Open alarms",
+    "unacknowledged": "Unacknowledged",
+    "active": "Active",
+    "shelved": "Shelved",
+    "unlabelled": "Not labelled yet",
+    "cleared": "Cleared",
+    "all": "All, with history",
+}
+OUTCOMES = {
+    "real": "Real faults",
+    "normal": "Normal",
+    "ignored": "Ignored",
+    "acknowledged": "Only acknowledged",
+    "unanswered": "Unanswered",
+}
+UNDOING = {
+    "label": "The label is deleted, and the model is retrained without it.",
+    "maintenance": "The model is retrained as if this maintenance had not happened.",
+    "model": "The version from before it is used again, with its baseline, and is held.",
+}
+# An alarm that has lasted this long is not learnt as healthy without a question.
+LONG_ALARM = 86400 * SECOND
 
 
 def score(value: float | None) -> str:
     if value is None or value >= 100:
-        return number(value, 3)
+        return numbers.write(value, digits=3)
     return f"{value:.{2 if value < 10 else 1}f}"
 
 
@@ -63,6 +84,41 @@ def sentence(text: str) -> str:
 
 def segment(name: str) -> str:
     return quote(name, safe="")
+
+
+def local(text: str) -> Markup:
+    """An event of an alarm's life, with its time ready for the reader's zone."""
+    found = re.fullmatch(r"(.* until )([\d-]+ [\d:]+) UTC", text)
+    return escape(found[1]) + moment(parse_time(found[2])) if found else escape(text)
+
+
+def prose(text: str) -> str:
+    """A sentence of the API's, without the marks around the names of its fields."""
+    return text.replace(", by its `running_when` setting", "").replace("`", "")
+
+
+def part(settings: Any, name: str) -> Any:
+    return dict(settings)[name]
+
+
+def before_learning(alarm: dict[str, Any], now: int) -> str:
+    """What "this is normal" would teach, if the alarm is long or severe enough to ask. Else empty."""
+    end = alarm["end"] if alarm["end"] is not None else alarm["newest"] or now
+    long, peak = end - alarm["start"] >= LONG_ALARM, alarm["peak_score"] or 0
+    if alarm["kind"] not in ("anomaly", "unfamiliar") or not (long or peak >= FAR_SCORE):
+        return ""
+    shifts = [
+        f"{s['name']} at {numbers.write(s['observed'], s['expected'])}, "
+        f"where {numbers.write(s['expected'], s['observed'])} was expected"
+        for s in alarm["sensors"][:3]
+        if s["observed"] is not None and (s["share"] >= 0.2 or s is alarm["sensors"][0])
+    ]
+    return (
+        f"{alarm['asset']} would learn all {duration(end - alarm['start'])} of this alarm as healthy: "
+        f"{'; '.join(shifts)}."
+        + f" Its score reached {score(peak)}, against a threshold of 1." * bool(peak)
+        + " It would not alarm on that again."
+    )
 
 
 def sparkline(scores: Sequence[float], width: int, height: int) -> str:

@@ -201,6 +201,13 @@ alarms = Table(
     # What cleared it, unless the machine or the instrument recovered: see alarms/decisions.py.
     Column("ended_by", Text),
     Column("resembled_label", BigInteger),
+    # 0 to 2, by tracking/priority.py.
+    Column("priority", Integer, nullable=False, server_default="0"),
+    Column("worsened", Boolean),
+    # By the server's clock: when it last began to call for an answer, and when it first had one.
+    Column("called", BigInteger),
+    Column("answered", BigInteger),
+    Index("ix_alarms_raised", "raised_time"),
     Index("ix_alarms_start", "start_time", "id"),
     Index("ix_alarms_asset", "asset_id", "start_time"),
     Index("ix_alarms_end", "end_time"),
@@ -216,6 +223,7 @@ alarm_events = Table(
     Column("created", BigInteger, nullable=False),
     Column("author", Text, nullable=False),
     Column("event", Text, nullable=False),
+    Column("note", Text),
     Index("ix_alarm_events_alarm", "alarm_id"),
 )
 
@@ -231,7 +239,23 @@ destinations = Table(
     Column("error", Text),
     Column("lease_until", BigInteger, nullable=False, default=0),
     Column("repeated", BigInteger, nullable=False, default=0),
+    Column("areas", JSON),
+    Column("min_priority", Integer, nullable=False, server_default="0"),
+    Column("unacknowledged_for", Double),
     sqlite_autoincrement=True,
+)
+
+# Who has been sent word of an alarm that is still active.
+told = Table(
+    "told",
+    metadata,
+    Column("alarm_id", Id, ForeignKey("alarms.id", ondelete="CASCADE"), primary_key=True),
+    Column(
+        "destination_id",
+        Integer,
+        ForeignKey("destinations.id", ondelete="CASCADE"),
+        primary_key=True,
+    ),
 )
 
 outbox = Table(

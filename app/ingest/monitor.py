@@ -127,6 +127,8 @@ class Monitor:
         return records
 
     def _note_arrival(self, now: int, previous: int | None, first: int) -> None:
+        if self.asset.state.choosing:
+            schedule.stop_choosing(self.asset)
         interval = self.rules.interval if self.model else 0
         liveness.note_arrival(self.asset, now, previous, first, interval, self.chosen_age)
 

@@ -64,6 +64,7 @@ def _alertmanager(destination: Any, message: Message, now: int) -> None:
             "annotations": {
                 "summary": headline(alarm),
                 "description": details(alarm),
+                **{name: alarm[name] for name in ("priority", "area") if alarm.get(name)},
                 **{name: f"{alarm[name]:.3g}" for name in ("score", "peak_score") if alarm[name]},
             },
             "startsAt": min(alarm["created"], format_time(now)),

@@ -11,8 +11,8 @@ from faultwatch.app.alarms import records as alarms
 from faultwatch.app.alarms.outbox import trim
 from faultwatch.app.db.database import Database, Tx
 from faultwatch.app.db.tables import alarms as alarm_table
-from faultwatch.app.db.tables import destinations, outbox
-from faultwatch.app.notifications import channels
+from faultwatch.app.db.tables import destinations, outbox, told
+from faultwatch.app.notifications import channels, escalation
 from faultwatch.app.notifications.message import Message
 from faultwatch.app.routine import Routine
 from faultwatch.app.schemas import Alarm
@@ -52,6 +52,8 @@ class Courier:
                 self._serving[destination_id] = self._pool.submit(self.serve, destination_id)
 
     def due(self) -> list[int]:
+        """The destinations that have something to be sent, once what is overdue has been queued."""
+        escalation.step(self._db)
         with self._db.read(current=False) as tx:
             mail = sa.exists().where(
                 outbox.c.destination_id == destinations.c.id, outbox.c.due <= tx.now
@@ -99,7 +101,8 @@ class Courier:
         tx.conn.execute(
             destinations.update().where(destinations.c.id == destination.id).values(repeated=tx.now)
         )
-        query = alarms.QUERY.where(alarms.ACTIVE, ~alarm_table.c.quiet)
+        heard = sa.select(told.c.alarm_id).where(told.c.destination_id == destination.id)
+        query = alarms.QUERY.where(alarms.ACTIVE, alarm_table.c.id.in_(heard))
         views = [alarms.view(row, tx.now) for row in tx.conn.execute(query)]
         firing = [
             Alarm.model_validate(v).model_dump(mode="json") for v in views if not v["shelved_until"]

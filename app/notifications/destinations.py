@@ -14,8 +14,9 @@ from faultwatch.app.db.tables import destinations, outbox
 from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError
 from faultwatch.app.notifications import channels
 from faultwatch.app.notifications.message import Message
-from faultwatch.app.schemas import Alarm, NewDestination
+from faultwatch.app.schemas import Alarm, NewDestination, Routing
 from faultwatch.app.times import format_time
+from faultwatch.app.tracking.priority import NAMES
 
 
 def check(new: NewDestination) -> None:
@@ -42,12 +43,31 @@ def create(tx: Tx, new: NewDestination) -> dict[str, Any]:
     if new.kind == "webhook":
         secret = new.secret or f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
     insert = tx.insert(destinations).values(
-        name=new.name, kind=new.kind, url=new.url, secret=secret
+        name=new.name, kind=new.kind, url=new.url, secret=secret, **_routing(new)
     )
     row = tx.conn.execute(insert.on_conflict_do_nothing().returning(destinations)).first()
     if row is None:
         raise ConflictError(f"There is a destination named {new.name!r} already.", "name")
     return _view(row, 0) | {"secret": secret}
+
+
+def reroute(tx: Tx, name: str, change: Routing) -> dict[str, Any]:
+    """Change those of its choices that are given. It still hears the end of what it has heard of."""
+    this = destinations.c.id == _named(tx, name).id
+    if given := {
+        key: value for key, value in _routing(change).items() if key in change.model_fields_set
+    }:
+        tx.conn.execute(destinations.update().where(this).values(given))
+    queued = sa.select(sa.func.count()).select_from(outbox.join(destinations)).where(this)
+    return _view(_named(tx, name), tx.conn.execute(queued).scalar_one())
+
+
+def _routing(choice: Routing) -> dict[str, Any]:
+    return {
+        "areas": choice.areas or None,
+        "min_priority": NAMES.index(choice.min_priority or "low"),
+        "unacknowledged_for": choice.unacknowledged_for,
+    }
 
 
 def listing(tx: Tx, paging: Paging) -> dict[str, Any]:
@@ -71,12 +91,15 @@ def send_test(db: Database, name: str, site: str) -> None:
         "asset": "Faultwatch test message",
         "sensors": [],
     }
-    alarm |= {"kind": "anomaly", "state": "active", "start": now, "created": now}
+    alarm |= {"kind": "anomaly", "state": "active", "start": now, "created": now, "priority": "low"}
     try:
         channels.send(
             destination, Message(f"msg_{uuid.uuid4().hex}", "test", tx.now, [alarm], site), tx.now
         )
     except channels.DeliveryError as error:
+        with db.write() as tx:
+            failing = destinations.update().where(destinations.c.id == destination.id)
+            tx.conn.execute(failing.values(error=str(error)))
         raise ConflictError(f"The test message to {name!r} was not delivered. {error}") from None
     with db.write() as tx:  # a receiver that had answered 410 is back
         working = destinations.update().where(destinations.c.id == destination.id)
@@ -104,4 +127,7 @@ def _view(row: Any, queued: int) -> dict[str, Any]:
         "enabled": row.enabled,
         "error": row.error,
         "queued": queued,
+        "areas": row.areas,
+        "min_priority": NAMES[row.min_priority],
+        "unacknowledged_for": row.unacknowledged_for,
     }

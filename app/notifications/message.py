@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from faultwatch.app import numbers
+
 _KINDS = {
     "anomaly": "unusual behaviour",
     "limit": "a limit is crossed",
@@ -49,18 +51,23 @@ def headline(alarm: dict[str, Any]) -> str:
 def details(alarm: dict[str, Any]) -> str:
     lines = [f"{alarm['asset']}, since {alarm['start'][:19].replace('T', ' ')} UTC."]
     for sensor in alarm["sensors"][:3]:
-        line = sensor["name"]
-        if sensor["observed"] is not None:
-            line += f" reads {sensor['observed']:.4g}"
-        if sensor["expected"] is not None:
-            line += (
-                f", {'limit' if alarm['kind'] == 'limit' else 'expected'} {sensor['expected']:.4g}"
-            )
+        line, observed, expected = sensor["name"], sensor["observed"], sensor["expected"]
+        if observed is not None:
+            line += f" reads {numbers.write(observed, expected)}"
+        if expected is not None:
+            against = "limit" if alarm["kind"] == "limit" else "expected"
+            line += f", {against} {numbers.write(expected, observed)}"
         lines.append(line)
+    if alarm.get("priority"):  # a message that an older release queued has none
+        lines.append(
+            f"Priority: {alarm['priority']}." + f" Area: {alarm['area']}." * bool(alarm["area"])
+        )
     if alarm.get("trend") in ("worsening", "recovering"):
         lines.append(f"It is {alarm['trend']}.")
     if alarm["resembles"]:
         lines.append(f"It resembles the labelled fault: {alarm['resembles']}.")
+    if like := alarm.get("resembled"):
+        lines.append(f"{like['asset']} had that on {like['start'][:10]}.")
     if alarm["provisional"]:
         lines.append("Provisional: the model is still learning this asset.")
     return "\n".join(lines)

@@ -7,11 +7,13 @@ import numpy as np
 
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.arrays import Floats
+from faultwatch.app.assets import labels
 from faultwatch.app.assets import records as assets
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db import rows as stored
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.rows import Rows
+from faultwatch.app.errors import NotFoundError
 from faultwatch.app.queries import charts
 from faultwatch.app.scoring import registry
 from faultwatch.app.scoring.conditioning import SensorRules
@@ -26,15 +28,26 @@ ALARM_CELLS = 150_000
 MARGIN_ROWS = 90
 
 
-def around(tx: Tx, alarm_id: int, latest: bool) -> dict[str, Any]:
+def around(tx: Tx, alarm_id: int, latest: bool, resembled: bool = False) -> dict[str, Any]:
+    """With `resembled`, the same sensors during the labelled fault that is most like it."""
     alarm = alarms.fetch(tx, alarm_id)
     asset = assets.load(tx, alarm.asset_id)
-    rows, partial = _readings(tx, asset, alarm, latest)
+    span, version = (
+        (alarm.start_time, LATEST if alarm.end_time is None else alarm.end_time),
+        alarm.model,
+    )
+    if resembled:
+        if not alarm.resembled_asset:
+            raise NotFoundError("This alarm resembles no labelled fault.")
+        label = labels.fetch(tx, alarm.resembled_label)
+        asset = assets.load(tx, label["asset_id"])
+        span, version = (label["start"], label["end"]), asset.model
+    rows, partial = _readings(tx, asset, *span, latest)
     named = [asset.sensor(sensor["name"]) for sensor in alarm.sensors]
     sensors = [s for s in named or asset.sensors if s and (named or s.in_use)][:SENSORS]
-    expected, spread = _explain(tx, asset, alarm.model, rows)
+    expected, spread = _explain(tx, asset, version, rows)
 
-    start, end = rows.times[[0, -1]].tolist() if len(rows) else [alarm.start_time] * 2
+    start, end = rows.times[[0, -1]].tolist() if len(rows) else [span[0]] * 2
     if alarm.kind == "silent" and not partial:  # the news is in the time with no readings
         end = max(end, tx.now if alarm.end_time is None else alarm.end_time)
     end = max(end, start + SECOND)
@@ -62,9 +75,8 @@ def around(tx: Tx, alarm_id: int, latest: bool) -> dict[str, Any]:
     }
 
 
-def _readings(tx: Tx, asset: Asset, alarm: Any, latest: bool) -> tuple[Rows, bool]:
+def _readings(tx: Tx, asset: Asset, start: int, end: int, latest: bool) -> tuple[Rows, bool]:
     """The alarm's readings with some on either side, and whether they are only a part of it."""
-    start, end = alarm.start_time, LATEST if alarm.end_time is None else alarm.end_time
     most = min(ALARM_ROWS, ALARM_CELLS // max(asset.width, 1))
     inside = stored.read(tx, asset.id, asset.width, start, end, most + 1, newest=latest)
     partial = len(inside) > most

@@ -17,9 +17,10 @@ def describe(tx: Tx, name: str) -> dict[str, Any]:
     return views(tx, [assets.load(tx, name)])[0]
 
 
-def listing(tx: Tx, paging: Paging) -> dict[str, Any]:
-    ids = tables.assets.c.id
-    page = paging.fetch(tx, sa.select(ids), [ids], lambda row: row.id, descending=False)
+def listing(tx: Tx, paging: Paging, kind: str | None, area: str | None) -> dict[str, Any]:
+    ids, wanted = tables.assets.c.id, {"type": kind, "area": area}
+    query = sa.select(ids).filter_by(**{key: value for key, value in wanted.items() if value})
+    page = paging.fetch(tx, query, [ids], lambda row: row.id, descending=False)
     return page | {"items": views(tx, assets.load_many(tx, ids.in_(page["items"])))}
 
 

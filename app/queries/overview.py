@@ -1,4 +1,4 @@
-"""Alarms and assets in the order in which they need attention."""
+"""Assets in the order in which they need attention, and the names that pages offer."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,38 +11,23 @@ from faultwatch.app.assets import schedule
 from faultwatch.app.assets.records import Asset
 from faultwatch.app.db import rows, tables
 from faultwatch.app.db.database import Tx
-from faultwatch.app.queries import coverage
+from faultwatch.app.queries import alarm_lists, coverage, search
+from faultwatch.app.queries.search import Slice
+from faultwatch.app.times import LATEST
+from faultwatch.app.tracking.priority import NAMES
 
-PAGE = 50
 RECENT_SCORES = 60
-View = Literal["open", "unacknowledged", "shelved", "unlabelled", "all"]
-
-_ALARMS = tables.alarms.c
-_UNSEEN = _ALARMS.acknowledged_by.is_(None)
+Order = Literal["worst", "name", "forecast"]
+Grouping = Literal["", "type", "area"]
 
 
 @dataclass(frozen=True)
-class Slice:
-    """One page of a list."""
-
-    items: list[dict[str, Any]]
-    page: int
-    total: int
-
-    @property
-    def pages(self) -> int:
-        return _pages(self.total)
-
-
-def tally(tx: Tx) -> dict[str, int]:
-    """Active alarms: all of them, the shelved, and those that still call for someone."""
-    count = sa.func.count
-    query = sa.select(
-        count().label("active"),
-        count().filter(_shelved(tx)).label("shelved"),
-        count().filter(_UNSEEN & ~_shelved(tx)).label("calling"),
-    )
-    return dict(tx.conn.execute(query.where(alarms.ACTIVE)).mappings().one())
+class Choice:
+    text: str = ""
+    type: str = ""
+    area: str = ""
+    order: Order = "worst"
+    group: Grouping = ""
 
 
 def count_assets(tx: Tx) -> int:
@@ -53,64 +38,77 @@ def has_readings(tx: Tx) -> bool:
     return bool(tx.conn.scalar(sa.select(sa.exists().where(tables.assets.c.readings > 0))))
 
 
-def alarm_list(tx: Tx, view: View, wanted: alarms.Filter, search: str, page: int) -> Slice:
-    """Active before cleared; in each, unacknowledged first and shelved last; then newest first."""
-    shown = {
-        "open": alarms.ACTIVE | _UNSEEN,
-        "unacknowledged": _UNSEEN & ~_shelved(tx),
-        "shelved": _shelved(tx),
-        "unlabelled": _ALARMS.label_id.is_(None)
-        & _ALARMS.kind.in_(["anomaly", "limit", "unfamiliar"]),
-        "all": sa.true(),
-    }
-    query = wanted.apply(alarms.QUERY).where(shown[view])
-    if search:
-        query = query.where(tables.assets.c.name.icontains(search, autoescape=True))
-    total = tx.conn.execute(sa.select(sa.func.count()).select_from(query.subquery())).scalar_one()
-    page = min(page, _pages(total))
-    order = (~alarms.ACTIVE, _shelved(tx), ~_UNSEEN, _ALARMS.start_time.desc(), _ALARMS.id.desc())
-    found = tx.conn.execute(query.order_by(*order).limit(PAGE).offset((page - 1) * PAGE))
-    return Slice([alarms.view(row, tx.now) for row in found], page, total)
-
-
-def asset_list(tx: Tx, search: str, page: int) -> Slice:
-    """Worst first: by unacknowledged alarms, active alarms, failed training, then score."""
-    table, count = tables.assets.c, sa.func.count
-    query = sa.select(_ALARMS.asset_id, count().filter(_UNSEEN & ~_shelved(tx)), count())
-    standing = {
-        key: (calling, active)
-        for key, calling, active in tx.conn.execute(
-            query.where(alarms.ACTIVE).group_by(_ALARMS.asset_id)
-        )
-    }
+def asset_list(tx: Tx, choice: Choice, page: int) -> Slice:
+    """Worst first is by unacknowledged alarms, active alarms, their priority, failed training, then score."""
+    table, count, of = tables.assets.c, sa.func.count, tables.alarms.c
+    calling = alarm_lists.UNSEEN & ~alarm_lists.shelved(tx)
+    query = sa.select(of.asset_id, count().filter(calling), count(), sa.func.max(of.priority))
+    found = tx.conn.execute(query.where(alarms.ACTIVE).group_by(of.asset_id))
+    standing = {key: facts for key, *facts in found}
 
     def rank(row: Any) -> tuple[Any, ...]:
-        calling, active = standing.get(row.id, (0, 0))
+        calling, active, priority = standing.get(row.id, (0, 0, 0))
         score = -1 if row.score is None else row.score
         # Ordinary scores are noise, and would only shuffle the list under the reader's hand.
         level = score if score > 1 else min(score, 0)
-        return not calling, not active, not row.training_error, -level, row.name
+        key = {
+            "worst": (not calling, not active, -priority, not row.training_error, -level),
+            "forecast": (_soonest(row.forecasts) or {"at": LATEST})["at"],
+            "name": row.name.casefold() != choice.text.casefold(),
+        }[choice.order]
+        group = getattr(row, choice.group) if choice.group else None
+        return (
+            group is None,
+            search.natural(group or ""),
+            group or "",
+            key,
+            search.natural(row.name),
+        )
 
-    every = tx.conn.execute(sa.select(table.id, table.name, table.score, table.training_error))
-    matches = sorted((row for row in every if search.casefold() in row.name.casefold()), key=rank)
-    page = min(page, _pages(len(matches)))
-    ids = [row.id for row in matches[(page - 1) * PAGE : page * PAGE]]
-    loaded = {asset.id: asset for asset in assets.load_many(tx, table.id.in_(ids))}
+    query = sa.select(*table["id", "name", "score", "training_error", "type", "area", "forecasts"])
+    query = query.where(*(table[k] == v for k in ("type", "area") if (v := getattr(choice, k))))
+    matches = sorted(
+        (x for x in tx.conn.execute(query) if search.matches(choice.text, x.name)), key=rank
+    )
+    result = Slice([], page, len(matches))
+    shown = matches[result.offset : result.offset + search.PAGE]
+    loaded = {a.id: a for a in assets.load_many(tx, table.id.in_([row.id for row in shown]))}
     ignored = coverage.ignored(tx, list(loaded.values()))
-    items = [
+    result.items = [
         {
-            "asset": loaded[key],
-            "phase": schedule.phase(loaded[key]),
-            "waiting_for": schedule.waiting_for(loaded[key]),
-            "unwatched": coverage.nothing_watched(loaded[key], key in ignored),
+            "asset": asset,
+            "group": getattr(row, choice.group) if choice.group else None,
+            "phase": schedule.phase(asset),
+            "waiting_for": schedule.waiting_for(asset),
+            "unwatched": coverage.nothing_watched(asset, row.id in ignored),
             "calling": calling,
             "active": active,
-            "scores": _recent_scores(tx, loaded[key]),
+            "priority": NAMES[priority],
+            "scores": _recent_scores(tx, asset),
+            "forecast": _soonest(row.forecasts),
         }
-        for key in ids
-        for calling, active in [standing.get(key, (0, 0))]
+        for row in shown
+        for asset, (calling, active, priority) in [
+            (loaded[row.id], standing.get(row.id, (0, 0, 0)))
+        ]
     ]
-    return Slice(items, page, len(matches))
+    return result
+
+
+def _soonest(forecasts: dict[str, Any] | None) -> dict[str, Any] | None:
+    named = [ahead | {"sensor": name} for name, ahead in (forecasts or {}).items()]
+    return min(named, key=lambda ahead: ahead["at"], default=None)
+
+
+def areas(tx: Tx) -> list[str]:
+    column = tables.assets.c.area
+    return sorted(
+        tx.conn.scalars(sa.select(column).where(column.is_not(None)).distinct()), key=search.natural
+    )
+
+
+def type_names(tx: Tx) -> list[str]:
+    return sorted(tx.conn.scalars(sa.select(tables.types.c.name)), key=search.natural)
 
 
 def units(tx: Tx, asset_ids: set[int]) -> dict[tuple[int, str], str]:
@@ -132,11 +130,3 @@ def fault_names(tx: Tx) -> list[str]:
 def _recent_scores(tx: Tx, asset: Asset) -> list[float]:
     scores = rows.read(tx, asset.id, asset.width, limit=RECENT_SCORES, newest=True).scores
     return scores[scores == scores].tolist()
-
-
-def _shelved(tx: Tx) -> sa.ColumnElement[bool]:
-    return sa.func.coalesce(_ALARMS.shelved_until, 0) > sa.literal(tx.now, sa.BigInteger)
-
-
-def _pages(total: int) -> int:
-    return max(-(-total // PAGE), 1)

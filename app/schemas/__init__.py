@@ -5,4 +5,6 @@ from faultwatch.app.schemas.alarms import *
 from faultwatch.app.schemas.assets import *
 from faultwatch.app.schemas.common import *
 from faultwatch.app.schemas.readings import *
+from faultwatch.app.schemas.report import *
+from faultwatch.app.schemas.setup import *
 from faultwatch.app.schemas.training import *

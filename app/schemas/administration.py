@@ -4,10 +4,18 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from faultwatch.app.schemas.common import Name, Request, example
+from faultwatch.app.schemas.common import Name, Priority, Request, Role, Seconds, Time, example
 
 
-class NewDestination(Request):
+class Routing(Request):
+    """Which alarms a destination gets. By default all, at once."""
+
+    areas: Annotated[list[Name], Field(max_length=1000)] | None = None
+    min_priority: Priority | None = None
+    unacknowledged_for: Seconds | None = None
+
+
+class NewDestination(Routing):
     model_config = example(name="on-call", kind="webhook", url="https://example.com/hooks/plant")
 
     name: Name
@@ -31,4 +39,28 @@ class Destination(BaseModel):
     enabled: bool
     error: str | None
     queued: int
+    areas: list[str] | None
+    min_priority: Priority
+    unacknowledged_for: float | None
     secret: str | None = Field(None, description="A webhook's signing secret, shown only once.")
+
+
+class NewToken(Request):
+    model_config = example(name="gateway", role="ingest")
+
+    name: Name
+    role: Role
+    assets: Annotated[list[Name], Field(max_length=1000)] | None = Field(
+        None, description="For an `ingest` token: the only ones that it may send to."
+    )
+
+
+class Token(BaseModel):
+    name: str
+    role: Role
+    assets: list[str]
+    created: Time
+
+
+class MadeToken(Token):
+    token: str

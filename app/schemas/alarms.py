@@ -1,9 +1,10 @@
 """Alarms, and the labels that answer them."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from faultwatch.app import limits
 from faultwatch.app.schemas.common import (
     AlarmKind,
     AlarmState,
@@ -11,6 +12,7 @@ from faultwatch.app.schemas.common import (
     LabelKind,
     Name,
     Note,
+    Priority,
     Request,
     Time,
     TimeIn,
@@ -43,7 +45,6 @@ class Alarm(BaseModel):
     peak_score: float | None
     sensors: list[AlarmSensor]
     resembles: str | None
-    resembled: Resembled | None = Field(None, description="The labelled fault most like it.")
     provisional: bool = Field(description="Raised while the model was still learning.")
     learnt: bool = Field(description="Since learnt as healthy. A `fault` label undoes that.")
     acknowledged: bool
@@ -56,12 +57,17 @@ class Alarm(BaseModel):
     trend: Literal["worsening", "steady", "recovering"] | None = Field(
         None, description="Of an active anomaly."
     )
+    resembled: Resembled | None = Field(None, description="The labelled fault most like it.")
+    priority: Priority
+    area: str | None
+    type: str | None
 
 
 class AlarmEvent(BaseModel):
     created: Time
     author: str
     event: str
+    note: str | None = Field(description="A note, a comment or the reason for shelving.")
 
 
 class AlarmDetail(Alarm):
@@ -69,8 +75,47 @@ class AlarmDetail(Alarm):
     label_model: int | None = Field(description="The model version that its label produced.")
 
 
+class Acknowledgement(Request):
+    note: Note | None = None
+
+
+class Comment(Request):
+    text: Annotated[Note, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+
+
 class Shelving(Request):
     until: TimeIn
+    reason: Note | None = None
+
+
+class Many(Request):
+    alarms: list[Id] = Field(min_length=1, max_length=limits.ALARMS_AN_ANSWER)
+
+
+class ManyAcknowledged(Many, Acknowledgement):
+    pass
+
+
+class ManyShelved(Many, Shelving):
+    pass
+
+
+class ManyLabelled(Many):
+    kind: LabelKind
+    name: Name | None = None
+    note: Note | None = None
+
+
+class Happening(BaseModel):
+    kind: Literal["alarm", "comment", "label", "maintenance", "model"]
+    created: Time
+    author: str
+    text: str
+    note: str | None
+    alarm: int | None
+    start: Time | None = Field(description="Of the readings that it is about.")
+    end: Time | None
+    undo: str | None = Field(description="The method and path of the call that takes it back.")
 
 
 class NewLabel(Request):

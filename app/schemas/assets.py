@@ -68,7 +68,9 @@ class AssetSettings(SettingsChange):
 class SensorChange(Request):
     model_config = example(unit="bar", high=6.5)
 
-    unit: Annotated[str, Field(max_length=40, pattern=r"^[^\x00-\x1f]*$")] | None = None
+    unit: (
+        Annotated[str, Field(max_length=limits.UNIT_LENGTH, pattern=r"^[^\x00-\x1f]*$")] | None
+    ) = None
     role: SensorRole | None = None
     low: float | None = None
     high: float | None = None
@@ -95,6 +97,10 @@ class NewType(SharedSettings):
         None, description="Ignored, so that a type can be sent as it was read."
     )
     members: int | None = Field(None, description="Ignored likewise.")
+
+
+class NamedType(NewType):
+    name: Name
 
 
 class AssetType(SharedSettings):

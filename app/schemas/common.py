@@ -42,6 +42,7 @@ SensorRole = Literal["monitored", "context", "ignored"]
 LabelKind = Literal["fault", "normal", "ignore"]
 AlarmKind = Literal["anomaly", "limit", "silent", "stuck", "unfamiliar"]
 AlarmState = Literal["active", "cleared"]
+Priority = Literal["low", "medium", "high"]
 Role = Literal["ingest", "viewer", "operator", "admin"]
 
 

@@ -92,7 +92,7 @@ def condition(
             # has tripped. So is whatever the `running_when` sensor reads, short of an error code.
             is_switch = rules[c.ABOVE, j] == rules[c.ABOVE, j]
             alone = (away if held == 0 else fixed) <= 1 and not is_switch
-            codes, recent = 0, np.int64(memory[c.CODES, j])
+            codes, recent = np.int64(0), np.int64(memory[c.CODES, j])
             if raw[row, j] == raw[row, j] and rules[c.NEEDED, j] and (recent or flag & c.CODE):
                 memory[c.CODES, j] = recent = (
                     2 * recent + (flag & c.CODE > 0)

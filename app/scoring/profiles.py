@@ -79,7 +79,7 @@ def measure(stretches: Sequence[Rows], blocks: Summaries, in_use: Flags) -> Prof
             continue
         low, high = np.quantile(values, [0.001, 0.999])
         profile.low[slot], profile.high[slot] = low - (high - low) / 4, high + (high - low) / 4
-        profile.rest[slot] = _rest(values) if in_use[slot] else np.nan
+        profile.rest[slot] = rest_level(values) if in_use[slot] else np.nan
         profile.longest_run[slot] = _longest_run(values)
         if not np.isnan(profile.longest_run[slot]):
             rounding = rounding_steps(values, low / 2 + high / 2, high - low)
@@ -106,7 +106,7 @@ def _longest_run(values: Floats) -> float:
     return float(runs.max()) if noisy else np.nan
 
 
-def _rest(values: Floats) -> float:
+def rest_level(values: Floats) -> float:
     """A value in the gap between a cluster at about zero and the others. NaN if there is no such gap."""
     low, high = np.quantile(values, [0.01, 0.99])
     if not abs(low) < high / 4:

@@ -87,7 +87,8 @@ class Anomaly:
     resumes: int | None = None  # an `unfamiliar` alarm that has asked the same question lately
     leaders: list[str] = field(default_factory=list)  # the sensors that began it
     weights: dict[str, float] = field(default_factory=dict)
-    # Where each sensor lay furthest out: observed, expected, and how many spreads that is.
+    # For each sensor a typical reading of its lasting shift, or else its worst: observed,
+    # expected, and how many spreads that is.
     sightings: dict[str, list[float]] = field(default_factory=dict)
     verdicts: dict[str, int] = field(default_factory=dict)
     closest: dict[str, int] = field(default_factory=dict)  # for each fault's name, the likest label

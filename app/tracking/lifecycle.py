@@ -25,6 +25,11 @@ class Status:
     shelved_until: int | None = None
     quiet: bool = True  # receivers have not been told of it since it last became active
 
+    @property
+    def calls(self) -> bool:
+        """Whether it is waiting for someone to answer."""
+        return self.active and not (self.quiet or self.acknowledged_by or self.shelved_until)
+
 
 @dataclass(frozen=True)
 class Raised:
@@ -67,7 +72,7 @@ class Shelved:
 
 @dataclass(frozen=True)
 class ShelfExpired:
-    pass
+    """Its time is up, or someone took it off."""
 
 
 Event = Raised | WentLive | Worsened | Ended | Acknowledged | Recalled | Shelved | ShelfExpired
@@ -98,6 +103,8 @@ def step(status: Status, event: Event) -> tuple[Status, Message | None]:
             return replace(status, acknowledged_by=by), None
         case Shelved(until):
             return replace(status, shelved_until=until), "shelved" if announced else None
+        case ShelfExpired() if status.shelved_until is None:
+            return status, None
         case ShelfExpired():
             return replace(status, shelved_until=None), "raised" if announced else None
         case _:

@@ -27,7 +27,6 @@ from faultwatch.models.loops.verdicts import (
     statistics,
 )
 from faultwatch.models.novelty.checks import LEAP, READING, ROWS_NEEDED, SHIFT, WINDOW
-from faultwatch.models.novelty.extrapolation import AGAINST
 from faultwatch.models.novelty.window import DISTANCE, SIGNAL, VALUE
 
 __all__ = [
@@ -66,12 +65,6 @@ def assess(
     for row in range(n):
         for j in range(d):
             missing[row, j] = without[j] or held[row, j] != held[row, j]
-        # A sensor that unfamiliar context has carried away is not believed about the others.
-        for i in range(d):
-            excess = abs(Z[row, i] - held[row, i])
-            for j in range(d if excess > 0 else 0):
-                carried = excess * min(outside[2][i, j], outside[3][i, j]) / AGAINST
-                missing[row, j] |= carried > regression[4][j] / 2
     inputs(regression, held, missing, given)
     residuals(regression, Z, given, found)
     distances(svm, found, given, missing, found)

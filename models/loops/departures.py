@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 
 from faultwatch.models import jit
 from faultwatch.models.arrays import Array, Mask
-from faultwatch.models.novelty.extrapolation import ABSURD, FAMILIAR
+from faultwatch.models.novelty.extrapolation import ABSURD, AGAINST, FAMILIAR
 from faultwatch.models.novelty.residuals import BINS, STATE_WIDTH
 from faultwatch.models.novelty.window import (
     ABOVE,
@@ -181,3 +181,12 @@ def slack(model: Any, planes: Array, first: int, held: Array, missing: Mask) -> 
                 shared = doubt * abs(slopes[i, j]) * applies[j]
                 planes[BELOW, row, j] += shared + over * fall[i, j] + under * rise[i, j]
                 planes[ABOVE, row, j] += shared + over * rise[i, j] + under * fall[i, j]
+            # Its followers go on while it is held at the edge, which misleads those that they predict.
+            for f in range(d if over or under else 0):
+                carried = excess * min(rise[i, f], fall[i, f]) / AGAINST
+                carried = clip(
+                    carried if rise[i, f] > fall[i, f] else -carried, -FAMILIAR, FAMILIAR
+                )
+                for j in range(d if carried else 0):
+                    misled = carried * slopes[f, j] * applies[j]
+                    planes[BELOW if misled > 0 else ABOVE, row, j] += abs(misled)

@@ -29,4 +29,5 @@ class Window(NamedTuple):
 
     @classmethod
     def empty(cls, rows: int, sensors: int) -> Self:
-        return cls(*map(np.empty, [(PLANES, rows, sensors), (rows, TERMS, sensors), rows, rows]))
+        shapes = [(PLANES, rows, sensors), (rows, TERMS, sensors), (rows,), (rows,)]
+        return cls(*[np.empty(shape) for shape in shapes])

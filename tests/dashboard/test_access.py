@@ -125,7 +125,7 @@ def test_pages_have_a_strict_policy_and_stay_out_of_the_api_document(site, http)
 
 def test_the_chart_library_is_compressed_and_cached(site, http, alarm):
     page = site.api.http.get("/ui/assets/tank").text
-    path = re.search(r'src="(/static/plotly[^"]+)"', page)[1]
+    path = re.search(r'href="(/static/plotly[^"]+)"', page)[1]
     library = http.get(path)
     assert library.num_bytes_downloaded < len(library.content) / 2
     assert "immutable" in library.headers["cache-control"]

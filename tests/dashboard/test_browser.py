@@ -10,33 +10,9 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
+from tests.dashboard.tools import agree, drag, press
 from tests.harness import eventually
 from tests.plant import START, Pump
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def agree(page):
-    page.locator("dialog[open] .primary").click()
-
-
-def drawn(page):
-    expect(page.locator(".stack")).to_have_attribute("aria-busy", "false")
-
-
-def drag(page, first, last):
-    """Between these shares of the charts' time axis."""
-    drawn(page)
-    chart = page.locator(".stack figure").first
-    chart.scroll_into_view_if_needed()
-    box = chart.bounding_box()
-    left, width = box["x"] + 64, box["width"] - 88
-    page.mouse.move(left + first * width, box["y"] + 80)
-    page.mouse.down()
-    page.mouse.move(left + last * width, box["y"] + 80, steps=3)
-    page.mouse.up()
 
 
 def since_start(time):
@@ -138,7 +114,7 @@ def test_an_administrator_manages_sensors_models_and_settings(site, visit):
     for label, text in (("Name", "hum"), ("Alarm below", "99"), ("Alarm above", "80")):
         dialog.get_by_label(label).fill(text)
     agree(page)
-    expect(dialog.get_by_role("alert")).to_contain_text("must not be above")
+    expect(dialog.get_by_role("alert")).to_contain_text("is above the high limit")
     dialog.get_by_label("Alarm below").fill("")
     agree(page)
     row = page.get_by_role("row", name="hum")

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from faultwatch.app.queries import evidence, overview
+from faultwatch.app.queries import evidence, search
 from tests.harness import Server
 from tests.plant import START, Pump
 
@@ -31,7 +31,7 @@ def test_alarms_and_assets_come_worst_first(database, tmp_path):
         cleared = over_limit(api, "w-over", 9, *[1] * 40)
         api.post(f"/alarms/{seen}/acknowledge")
         api.post(f"/alarms/{shelved}/shelve", {"until": "2999-01-01T00:00:00Z"})
-        api.send([{"asset": f"calm-{i:02}", "values": {"a": 1}} for i in range(overview.PAGE)])
+        api.send([{"asset": f"calm-{i:02}", "values": {"a": 1}} for i in range(search.PAGE)])
 
         def alarms(**filters):
             found = re.findall(r'<article [^>]*id="alarm-(\d+)"', page(server, "/", **filters))

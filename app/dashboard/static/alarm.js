@@ -9,9 +9,19 @@ const parts = document.getElementById("parts");
 const stack = new Stack(section.querySelector(".stack"));
 let latest = "false";
 let due = Infinity;
+const beside = new WeakMap();
+
+/** The labelled fault that it resembles, which may turn up while the page is open. */
+function loadResembled() {
+  const element = document.querySelector(".resembled .stack");
+  if (element && !beside.has(element)) beside.set(element, new Stack(element));
+  const like = element && beside.get(element);
+  if (like && !like.data) like.load(`${section.dataset.url}?resembled=true&latest=true`);
+}
 
 async function load() {
   due = Infinity;
+  loadResembled();
   const loaded = await stack.load(`${section.dataset.url}?latest=${latest}`);
   due = Date.now() + EVERY;
   if (!loaded) return;

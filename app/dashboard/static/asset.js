@@ -22,7 +22,9 @@ let drawnFor;
 
 function sensors() {
   if (!usual.length) usual = suggested();
-  return address().has("sensor") ? address().getAll("sensor").filter(Boolean) : usual;
+  const asked = address().getAll("sensor");
+  const known = asked.filter((name) => boxes().some((box) => box.value === name));
+  return known.length || asked.includes("") ? known : usual;
 }
 
 function fixedRange() {
@@ -48,10 +50,23 @@ async function load() {
   [due, drawnFor] = [Infinity, news()];
   await stack.load(`${section.dataset.url}?${query}`);
   due = Date.now() + EVERY;
-  if (!stack.data) return;
-  const shown = { from: iso(Math.floor(stack.data.start)), to: iso(Math.ceil(stack.data.end)) };
-  const wanted = new URLSearchParams({ asset: section.dataset.asset, format: "csv", ...shown });
-  document.getElementById("download").href = `/readings?${wanted}`;
+  offerDownload();
+}
+
+/** The selected range if there is one, and otherwise all that the charts show. */
+function offerDownload() {
+  const range = selection.range ?? fixedRange() ?? (stack.data && [stack.data.start, stack.data.end]);
+  if (!range) return;
+  const [from, to] = [Math.floor(Math.min(...range)), Math.ceil(Math.max(...range))].map(iso);
+  const wanted = new URLSearchParams({ asset: section.dataset.asset, format: "csv", from, to });
+  for (const link of section.querySelectorAll("[data-download]")) link.href = `/readings?${wanted}`;
+}
+
+/** A label's link names the range to select, inside the range to show. */
+function follow() {
+  const chosen = address().getAll("chosen").map(Number);
+  selection.set(chosen.length === 2 && chosen.every((time) => time >= EARLIEST && time <= LATEST) ? chosen : null);
+  load();
 }
 
 function showPicker() {
@@ -66,13 +81,13 @@ function showPicker() {
 
 function go(changes) {
   const query = address();
-  for (const [name, values] of Object.entries(changes)) {
+  for (const [name, values] of Object.entries({ chosen: [], ...changes })) {
     query.delete(name);
     for (const value of values) query.append(name, value);
   }
   history.pushState(null, "", `?${query}`);
   stack.element.ariaBusy = "true";
-  load();
+  (changes.chosen ? follow : load)();
 }
 
 function zoom(start, end) {
@@ -105,8 +120,17 @@ document.addEventListener("keydown", ({ key }) => key === "Escape" && (picker.op
 document.addEventListener("saved", () => (due = 0));
 document.addEventListener("refreshed", () => {
   showPicker();
-  const idle = Date.now() > due && !selection.range && !document.hidden;
+  const idle = Date.now() > due && (stack.failed || !selection.range) && !document.hidden;
   if (idle && (stack.failed || news() !== drawnFor)) load();
 });
-addEventListener("popstate", load);
-load();
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("[data-label]");
+  if (!link || event.ctrlKey || event.metaKey) return;
+  event.preventDefault(); // so that the chosen sensors stay
+  const query = new URL(link.href).searchParams;
+  go({ ...Object.fromEntries(["from", "to", "chosen"].map((name) => [name, query.getAll(name)])), last: [] });
+  section.scrollIntoView();
+});
+selection.form.addEventListener("painted", offerDownload);
+addEventListener("popstate", follow);
+follow();

@@ -62,7 +62,26 @@ function captions({ spans, start, end }, width) {
   });
 }
 
-/** `row` is {trace, band?, sensor?}; with no sensor it is the score. */
+/** A limit far from the readings would flatten them, so the caption alone has it. */
+function nearLimits({ sensor, trace, forecast }) {
+  const [low, high] = [Math.min(...trace.low), Math.max(...trace.high)];
+  const near = (limit) => limit === forecast?.limit || (limit >= 2 * low - high && limit <= 2 * high - low);
+  return [sensor.low, sensor.high].filter((limit) => limit !== null && near(limit));
+}
+
+/** From the newest readings to the limit: the likeliest way there, inside the range of ways. */
+function ahead({ forecast, trace }, end) {
+  if (!forecast || !trace.last.length || trace.last.at(-1) >= end) return [];
+  const { limit, at, earliest, latest } = forecast;
+  const recent = [...trace.low.slice(-5), ...trace.high.slice(-5)];
+  const [now, level] = [trace.last.at(-1), recent.reduce((sum, value) => sum + value) / recent.length];
+  return [
+    { x: [now, earliest, latest, now], y: [level, limit, limit, level], fill: "toself", fillcolor: colour("band"), line: { width: 0 } },
+    { x: [now, at], y: [level, limit], line: { width: 1.5, dash: "dot", color: colour("warning") } },
+  ];
+}
+
+/** `row` is {trace, band?, sensor?, forecast?}; with no sensor it is the score. */
 export function figure(row, data, width, height) {
   const { spans, start, end } = data;
   const inner = width - MARGIN.l - MARGIN.r;
@@ -72,10 +91,11 @@ export function figure(row, data, width, height) {
   const log = isScore && peak > LOG_ABOVE;
   const { line, dots, fill } = outline(row.trace, pixel, log ? LOG_FLOOR : -Infinity);
   const ink = colour("trace");
-  const limits = isScore ? [1] : [row.sensor.low, row.sensor.high].filter((limit) => limit !== null);
+  const limits = isScore ? [1] : nearLimits(row);
   const values = [
     row.band && { ...outline(row.band, pixel).line, fill: "toself", fillcolor: colour("band"), line: { width: 0 } },
     ...limits.map((y) => ({ x: [start, end], y: [y, y], line: { width: 1, dash: "4px,3px", color: colour("muted") } })),
+    ...ahead(row, end),
     { ...line, fill, fillcolor: colour("envelope"), line: { width: fill === "none" ? 1.3 : 1, color: ink } },
     { ...dots, mode: "markers", marker: { size: 4, color: ink } },
   ];
@@ -104,7 +124,7 @@ export function figure(row, data, width, height) {
     font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("muted") },
     xaxis: { ...axis, type: "linear", range: [start, end], tickvals, ticktext, tickangle: 0 },
     yaxis: { range: [0, 1], visible: false },
-    yaxis2: { ...axis, ...scale, overlaying: "y", exponentformat: "SI", visible: line.x.length > 0 },
+    yaxis2: { ...axis, ...scale, overlaying: "y", exponentformat: "SI", minexponent: 7, automargin: false, visible: line.x.length > 0 },
     annotations: isScore ? captions(data, inner) : [],
   };
   return { traces, layout };

@@ -1,18 +1,25 @@
 // Bringing a page up to date in place, so that focus, selections and open menus survive.
+import { isTouched } from "./forms.js";
 
-/** Make `old` look like `fresh`. Children pair up by id, or else in order. `data-keep` is left alone. */
+// Attributes that the browser or our scripts set, and the server never does.
+const OURS = ["open", "style", "aria-busy"];
+
+/** Make `old` look like `fresh`. Children pair up by id, or else in order. `data-keep` is left alone,
+ *  and so is a field that someone is editing. */
 export function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
+  if (old.hasAttribute("data-keep") || isTouched(old)) return;
+  const field = old.matches("form :is(input, select)") && fresh.value;
+  if (!old.querySelector("form input, form select") && field === false && old.isEqualNode(fresh)) return;
 
   for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+    if (!fresh.hasAttribute(name) && !OURS.includes(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    if (name !== "style" && old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
 
   const key = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
@@ -41,4 +48,5 @@ export function morph(old, fresh) {
     if (node === place) place = place.nextSibling;
     else old.insertBefore(node, place);
   }
+  if (field !== false && old.value !== field) old.value = field;
 }

@@ -1,5 +1,5 @@
 // A range of time, dragged over the charts or typed in, and the buttons that act on it.
-import { forInput, iso, moment } from "./time.js";
+import { forInput, fromInput, iso, moment } from "./time.js";
 
 const SHORTEST_DRAG = 5; // pixels
 
@@ -11,7 +11,7 @@ export class Selection {
     Object.assign(this, { stack, form, asset });
     this.shade = stack.element.appendChild(document.createElement("div"));
     this.shade.className = "selected";
-    this.set(null);
+    this.shade.hidden = true;
 
     stack.element.addEventListener("pointerdown", (event) => this.#drag(event));
     stack.element.addEventListener("drawn", () => this.#paint());
@@ -28,7 +28,9 @@ export class Selection {
     });
   }
 
+  /** A form with `data-stays` always has a range. */
   set(range) {
+    if (!range && "stays" in this.form.dataset) return;
     this.range = range && [Math.floor(range[0]), Math.ceil(range[1])];
     this.form.hidden = !range;
     if (range) [this.form.elements.from.value, this.form.elements.to.value] = this.range.map(forInput);
@@ -36,9 +38,10 @@ export class Selection {
   }
 
   #typed(field) {
-    const time = new Date(field.value).getTime();
+    const end = field.name === "from" ? 0 : 1;
+    const time = fromInput(field.value, this.range[end]);
     if (Number.isNaN(time)) return;
-    this.range[field.name === "from" ? 0 : 1] = time;
+    this.range[end] = time;
     this.#paint();
   }
 
@@ -48,14 +51,17 @@ export class Selection {
 
   #paint() {
     this.shade.hidden = !this.range;
-    if (!this.range) return;
+    this.form.dispatchEvent(new Event("painted"));
+    if (!this.range || !this.stack.data) return;
     const [first, last] = this.#ordered();
     const [left, right] = [this.stack.pixelAt(first), this.stack.pixelAt(last)];
     Object.assign(this.shade.style, { left: `${left}px`, width: `${right - left}px` });
     for (const { dataset } of this.form.querySelectorAll("[data-range]")) {
       const label = { asset: this.asset, start: iso(first), end: iso(last), kind: dataset.kind };
       dataset.body = JSON.stringify(dataset.range === "label" ? label : { from: label.start, to: label.end });
-      dataset.subject = `${moment(first)} to ${moment(last)}`;
+      dataset.subject = `${this.asset}, ${moment(first)} to ${moment(last)}`;
+      const covered = this.stack.data.spans.filter(({ start, end, asks }) => asks && start <= last && end >= first);
+      if (dataset.kind === "normal") dataset.confirm = covered.length ? `This range covers a long or severe alarm. ${covered[0].asks}` : "";
     }
   }
 
@@ -68,6 +74,7 @@ export class Selection {
     const before = this.range;
     const finish = (otherwise) => {
       if (!this.dragging) this.set(otherwise);
+      else this.form.dispatchEvent(new Event("chosen"));
       this.dragging = false;
       until.abort();
     };

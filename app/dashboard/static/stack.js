@@ -1,14 +1,24 @@
 // Charts one above the other, with one time axis and one cursor.
 import { MARGIN, figure } from "./figure.js";
+import { between, number } from "./numbers.js";
+import { Failure, call, plain } from "./requests.js";
 import { moment } from "./time.js";
 
-const library = new Promise((resolve) => {
-  if (window.Plotly) resolve();
-  else document.getElementById("plotly").addEventListener("load", resolve);
-});
+let library;
 
-const number = new Intl.NumberFormat("en", { maximumSignificantDigits: 5 }).format;
-const between = (low, high) => (low === high ? number(low) : `${number(low)} to ${number(high)}`);
+/** The chart library. If it fails to load, the next call tries again. */
+function plotly() {
+  return (library ??= new Promise((resolve, reject) => {
+    const script = Object.assign(document.createElement("script"), { src: document.getElementById("plotly").href });
+    script.onload = resolve;
+    script.onerror = () => {
+      library = null;
+      document.getElementById("plotly").href = `${script.src.split("?")[0]}?again=${Date.now()}`;
+      reject(new Failure("Their script did not arrive."));
+    };
+    document.head.append(script);
+  }));
+}
 
 function add(parent, tag, className = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { className }));
@@ -40,16 +50,15 @@ export class Stack {
   /** Fetch and draw. Only the latest call counts: an overtaken or failed one gives false. */
   async load(url) {
     const mine = ++this.#asked;
-    const answer = await fetch(url, { signal: AbortSignal.timeout(30_000) })
-      .then((response) => response.text())
-      .then((text) => ({ text, data: JSON.parse(text) }))
-      .catch(() => ({ data: { detail: "Faultwatch did not answer." } }));
-    await library;
+    const [answer, failure] = await Promise.all([call("GET", url), plotly()]).then(
+      ([data]) => [{ text: JSON.stringify(data), data }],
+      (error) => [null, error],
+    );
     if (mine !== this.#asked) return false;
     this.element.ariaBusy = "false";
-    this.problem.hidden = !answer.data.detail;
-    if (answer.data.detail) {
-      this.problem.textContent = `⚠ The charts could not be loaded. ${answer.data.detail}`;
+    this.problem.hidden = !failure;
+    if (failure) {
+      this.problem.textContent = `⚠ The charts could not be loaded. ${plain(failure)} Trying again…`;
       return false;
     }
     if (answer.text !== this.text) {
@@ -57,6 +66,12 @@ export class Stack {
       this.#draw();
     }
     return true;
+  }
+
+  /** Show these spans in place of the alarms. */
+  shade(spans) {
+    this.data.spans = [...this.data.spans.filter(({ kind }) => kind !== "alarm"), ...spans];
+    this.#draw();
   }
 
   get failed() {
@@ -86,7 +101,7 @@ export class Stack {
     wanted.forEach((row, i) => {
       const view = Object.assign((this.#rows[i] ??= this.#newRow()), { row });
       view.name.textContent = row.sensor?.name ?? "Score";
-      view.unit.textContent = row.sensor ? row.sensor.unit : "above the dashed threshold of 1 is unusual";
+      view.unit.textContent = row.sensor ? remarks(row) : "above the dashed threshold of 1 is unusual";
       view.plot.ariaLabel = `${view.name.textContent}: ${summary(row)}`;
       const { traces, layout } = figure(row, this.data, this.#width, row.band ? 150 : row.sensor ? 112 : 136);
       Plotly.react(view.plot, traces, layout, { staticPlot: true });
@@ -123,10 +138,16 @@ export class Stack {
   }
 }
 
+/** Its unit, its limits, which may lie off the chart, and when it reaches one. */
+function remarks({ sensor, forecast }) {
+  const limits = ["low", "high"].filter((side) => sensor[side] !== null).map((side) => `${side} limit ${number(sensor[side], undefined, 8)}`);
+  return [sensor.unit, ...limits, forecast && `reached about ${moment(forecast.at)}`].filter(Boolean).join(" · ");
+}
+
 function summary({ trace, sensor }) {
-  if (!trace.high.length) return sensor ? "no readings in this range" : "none here: scoring starts after the first model";
+  if (!trace.high.length) return sensor ? "no readings in this range" : "none here: there was no model yet, or the machine was stopped";
   const peak = Math.max(...trace.high);
-  return sensor ? between(Math.min(...trace.low), peak) : `peak ${number(Number(peak.toPrecision(3)))}`;
+  return sensor ? between(Math.min(...trace.low), peak) : `peak ${number(peak, peak, 3)}`;
 }
 
 function valueAt({ first, last, low, high }, time, reach) {
@@ -135,5 +156,8 @@ function valueAt({ first, last, low, high }, time, reach) {
     const away = Math.max(from - time, time - last[i], 0);
     if (away < distance) [nearest, distance] = [i, away];
   });
-  return nearest === null ? null : between(low[nearest], high[nearest]);
+  if (nearest === null) return null;
+  // One value gets the digits that a hundredth of the trace's height needs.
+  const fine = (Math.max(...high) - Math.min(...low)) / 100;
+  return low[nearest] === high[nearest] ? number(low[nearest], low[nearest] + fine) : between(low[nearest], high[nearest]);
 }

@@ -26,6 +26,15 @@ export const iso = (time) => new Date(time).toISOString();
 /** The value of a datetime-local input. */
 export const forInput = (time) => iso(time + offset(time)).slice(0, 19);
 
+/** The other way. In the hour that repeats when the clocks go back, it is the time nearer to `near`. */
+export function fromInput(text, near) {
+  if (!text) return NaN;
+  const first = new Date(text).getTime();
+  const second = first + offset(first) - offset(first + 3 * 3_600_000);
+  const repeats = forInput(second) === forInput(first);
+  return repeats && Math.abs(second - near) < Math.abs(first - near) ? second : first;
+}
+
 const [S, M, H, D] = [1000, 60_000, 3_600_000, 86_400_000];
 const STEPS = [10, 50, 100, 250, 500, S, 2 * S, 5 * S, 10 * S, 15 * S, 30 * S, M, 2 * M, 5 * M, 10 * M]
   .concat([15 * M, 30 * M, H, 2 * H, 3 * H, 6 * H, 12 * H, D, 2 * D, 4 * D, 7 * D, 14 * D, 30 * D]);

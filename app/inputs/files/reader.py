@@ -85,6 +85,7 @@ class File:
         self.source, self.options, self.zone = source, options, zone
         self.header = find_header(source.sample(), grid=source.separator is None)
         self.layout = Layout(self.header, options)
+        self.line = 0  # how far it has been read
         self.order, self.mark = self._survey()
         self.by_machine: Machines | None = None
 
@@ -112,6 +113,7 @@ class File:
         with closing(self.source.rows()) as rows:
             body = dropwhile(lambda row: row[0] <= self.header.line, rows)
             while batch := list(islice(body, size)):
+                self.line = batch[-1][0]
                 yield batch
 
     def columns(self, batch: list[Row]) -> tuple[Sequence[int], Columns]:

@@ -12,7 +12,7 @@ ANY_TOKEN = {"/ping"}
 def role_for(method, path):
     if (method, path) == ("post", "/readings") or path in ("/write", "/api/v2/write", "/query"):
         return "ingest"
-    if path.startswith("/destinations"):
+    if path.startswith(("/destinations", "/tokens", "/uploads")):
         return "admin"
     if method == "get":
         return "viewer"
@@ -85,3 +85,18 @@ def test_no_metric_is_labelled_with_a_name(api, pump):
     text = api.http.get("/metrics").text
     assert 'faultwatch_alarms_active{kind="anomaly"} 1.0' in text
     assert "pump" not in text and '"flow"' not in text
+
+
+def test_a_token_is_shown_once_and_the_last_administrators_stays(api, monkeypatch):
+    monkeypatch.setattr(tokens, "CACHE_SECONDS", 0)
+    made = [api.post("/tokens", {"name": name, "role": "admin"}, status=201) for name in ("a", "b")]
+    api.post("/tokens", {"name": "a", "role": "viewer"}, status=409)
+    assert made[0]["token"] not in api.http.get("/tokens").text
+    api.http.app.app.state.runtime.settings.admin_token = None  # as where none is configured
+    api.call("DELETE", "/tokens/a")
+    api.call("DELETE", "/tokens/b", status=409)
+    statuses = [
+        api.http.get("/tokens", headers={"authorization": f"Bearer {x['token']}"}).status_code
+        for x in made
+    ]
+    assert statuses == [401, 200]

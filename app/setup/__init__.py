@@ -1,0 +1,1 @@
+"""Setting an asset up from a file, with no terminal."""
