@@ -1,8 +1,11 @@
-"""The dashboard in Chromium, with a million readings and 1,000 assets: python -m benchmarks.dashboard"""
+"""The dashboard in Chromium, with a million readings, 1,000 assets and 100,000 alarms:
+
+python -m benchmarks.dashboard
+"""
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from statistics import median
@@ -10,7 +13,7 @@ from statistics import median
 import numpy as np
 from playwright.sync_api import Page
 
-from faultwatch.app.db import rows
+from faultwatch.app.db import rows, tables
 from faultwatch.app.db.database import Database
 from faultwatch.app.db.schema import migrate
 from faultwatch.app.ingest.pipeline import Ingest
@@ -20,7 +23,7 @@ from tests.harness import TOKEN, Server
 from tests.plant import START
 
 Action = Callable[[], object]
-READINGS, PART, RUNS = 1_000_000, 10_000, 7
+READINGS, ALARMS, PART, RUNS = 1_000_000, 100_000, 10_000, 7
 
 
 def fill(path: Path) -> None:
@@ -44,6 +47,31 @@ def fill(path: Path) -> None:
                 scored.scores[:] = 0.5
                 rows.remove(tx, asset_id, EARLIEST, LATEST)
                 rows.insert(tx, rows.records(asset_id, scored, pack=False))
+            tx.run("UPDATE assets SET area = 'area ' || (id % 10)", ())
+            tx.conn.execute(tables.alarms.insert(), list(history(tx.now, random)))
+            tx.run(
+                "INSERT INTO alarm_events (alarm_id, created, author, event) SELECT id, created, 'a', 'raised' FROM alarms",
+                (),
+            )
+
+
+def history(now: int, random: np.random.Generator) -> Iterator[dict[str, object]]:
+    """All in the last week, so that the report counts every one. One in fifty is active."""
+    sensors = [{"name": f"s{i}", "share": 0.2, "observed": 2.0, "expected": 1.0} for i in range(5)]
+    for number, start in enumerate(
+        np.sort(now - random.integers(0, 7 * 86400 * SECOND, ALARMS)).tolist()
+    ):
+        yield {
+            "asset_id": 1 + number % 1000,
+            "kind": "anomaly",
+            **dict.fromkeys(("start_time", "raised_time", "created"), start),
+            "end_time": start + 600 * SECOND if number % 49 else None,
+            "peak_score": 3.0,
+            "sensors": sensors,
+            "quiet": True,
+            "priority": number % 3,
+            "acknowledged_by": "a" if number % 2 else None,
+        }
 
 
 def report(what: str, action: Action) -> None:
@@ -79,7 +107,14 @@ def measure(server: Server, page: Page) -> None:
     )
     presets = iter([preset(2592000), preset("")] * RUNS)
     report("Another range, until drawn", lambda: next(presets)())
-    report("The fleet's page", lambda: page.goto(f"{server.url}/ui/fleet"))
+    for what, path in {
+        "Open alarms": "/",
+        "A search of all alarms": "/?view=all&q=pump-1",
+        "The fleet, grouped": "/ui/fleet?group=area",
+        "The report": "/ui/report",
+        "An asset's timeline": f"{url}/timeline",
+    }.items():
+        report(what, lambda path=path: page.goto(server.url + path))
 
 
 def main() -> None:

@@ -60,10 +60,11 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
-def moment(micros: int) -> Markup:
-    """In UTC, until the page's script rewrites it in the reader's zone."""
+def moment(micros: int, rough: bool = False) -> Markup:
+    """In UTC, until the page's script rewrites it in the reader's zone. A `rough` one has no seconds."""
     text = format_time(micros)
-    return Markup('<time datetime="{}">{} UTC</time>').format(text, text[:19].replace("T", " "))
+    shown = text[: 16 if rough else 19].replace("T", " ")
+    return Markup('<time datetime="{}"{}>{} UTC</time>').format(text, " data-rough" * rough, shown)
 
 
 def duration(micros: int) -> str:

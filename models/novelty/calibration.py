@@ -46,6 +46,9 @@ stops at the same extreme. The range's edge is already half a range from its mid
 DRIFT = 3.0
 """The most room for drift. It is for a sensor that did nothing else in a short baseline."""
 
+UNEXPLAINED = 3.0
+"""A sensor gets all that room if a third of its spread is left in its residual."""
+
 SHORT_BASELINE = 400
 """Beyond this many rows the room for drift shrinks in proportion, as the range is better known."""
 
@@ -97,7 +100,10 @@ def fit_checks(
             edges[check] = sign * peaks[-1]
             rooms[check] = np.maximum(np.minimum(least + doubt, LEVEL_CEILING), steps)
 
-    slow = _slow_shares(Z)
+    # What the other sensors explain, such as a few slow changes of set point, is no drift.
+    slow = _slow_shares(Z) * np.minimum(
+        UNEXPLAINED * held_out.std(axis=0) / (Z.std(axis=0) + 1e-9), 1
+    )
     checks.drift[:] = DRIFT * slow * min(SHORT_BASELINE / n, 1)
     checks.drift[NOISE] = 0
     return checks, PACE * slow / n / np.minimum(room[SLOW_SHIFT], LEVEL_CEILING)

@@ -59,6 +59,7 @@ async function trial() {
   outcome.querySelector("ul").replaceChildren(...spans.map(({ start, end, text }) => element("li", `${text}, ${moment(start)} to ${moment(end)}`)));
   stack.shade(spans);
   outcome.hidden = false;
+  outcome.scrollIntoView({ block: "nearest" });
 }
 
 async function accept() {

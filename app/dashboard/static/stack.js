@@ -141,11 +141,11 @@ export class Stack {
 /** Its unit, its limits, which may lie off the chart, and when it reaches one. */
 function remarks({ sensor, forecast }) {
   const limits = ["low", "high"].filter((side) => sensor[side] !== null).map((side) => `${side} limit ${number(sensor[side], undefined, 8)}`);
-  return [sensor.unit, ...limits, forecast && `reached about ${moment(forecast.at)}`].filter(Boolean).join(" · ");
+  return [sensor.unit, ...limits, forecast && `reached about ${moment(forecast.at, true)}`].filter(Boolean).join(" · ");
 }
 
 function summary({ trace, sensor }) {
-  if (!trace.high.length) return sensor ? "no readings in this range" : "none here: there was no model yet, or the machine was stopped";
+  if (!trace.high.length) return sensor ? "no readings in this range" : "none: no model yet, or stopped";
   const peak = Math.max(...trace.high);
   return sensor ? between(Math.min(...trace.low), peak) : `peak ${number(peak, peak, 3)}`;
 }

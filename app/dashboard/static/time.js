@@ -10,13 +10,16 @@ const thisYear = format({ ...DAY, ...SECONDS, ...ZONE });
 const otherYear = format({ ...DAY, year: "numeric", ...SECONDS, ...ZONE });
 export const clock = format({ ...SECONDS, ...ZONE });
 
-export function moment(time) {
+const roughly = format({ ...DAY, year: "numeric", ...HOURS });
+
+export function moment(time, rough = false) {
+  if (rough) return roughly(time);
   return (new Date(time).getFullYear() === new Date().getFullYear() ? thisYear : otherYear)(time);
 }
 
 export function localise(root) {
   for (const element of root.querySelectorAll("time")) {
-    element.textContent = moment(Date.parse(element.dateTime));
+    element.textContent = moment(Date.parse(element.dateTime), "rough" in element.dataset);
   }
 }
 
