@@ -46,8 +46,8 @@ stops at the same extreme. The range's edge is already half a range from its mid
 DRIFT = 3.0
 """The most room for drift. It is for a sensor that did nothing else in a short baseline."""
 
-UNEXPLAINED = 3.0
-"""A sensor gets all that room if a third of its spread is left in its residual."""
+JUMP = 0.35
+"""A move of this many ranges in one reading, and ten times the usual move, is a change of state."""
 
 SHORT_BASELINE = 400
 """Beyond this many rows the room for drift shrinks in proportion, as the range is better known."""
@@ -100,10 +100,7 @@ def fit_checks(
             edges[check] = sign * peaks[-1]
             rooms[check] = np.maximum(np.minimum(least + doubt, LEVEL_CEILING), steps)
 
-    # What the other sensors explain, such as a few slow changes of set point, is no drift.
-    slow = _slow_shares(Z) * np.minimum(
-        UNEXPLAINED * held_out.std(axis=0) / (Z.std(axis=0) + 1e-9), 1
-    )
+    slow = _slow_shares(Z)
     checks.drift[:] = DRIFT * slow * min(SHORT_BASELINE / n, 1)
     checks.drift[NOISE] = 0
     return checks, PACE * slow / n / np.minimum(room[SLOW_SHIFT], LEVEL_CEILING)
@@ -189,8 +186,16 @@ def _outlier_limits(
 
 
 def _slow_shares(Z: Array) -> Array:
-    """The share of each column's variance in the four slowest cosines over its whole length."""
-    n = len(Z)
+    """The share of each column's variance in the four slowest cosines over its whole length.
+
+    What jumps add does not count: a few changes of set point are slow too, and are no drift.
+    """
+    n, steps = len(Z), np.diff(Z, axis=0, prepend=Z[:1])
+    jumps = np.abs(steps) > np.maximum(JUMP, 10 * np.median(np.abs(steps), axis=0))
     waves = np.cos(np.outer(np.arange(1, 5), np.pi * (np.arange(n) + 0.5) / n))
-    slow = 2 * np.square(waves @ (Z - Z.mean(axis=0)) / n).sum(axis=0) / (Z.var(axis=0) + 1e-9)
-    return np.clip(slow - 6 / n, 0, 1)  # independent noise has about that much there by chance
+    slow = [
+        2 * np.square(waves @ (series - series.mean(axis=0)) / n).sum(axis=0)
+        for series in (Z, Z - (steps * jumps).cumsum(axis=0))
+    ]
+    # Independent noise has about 6 / n there by chance.
+    return np.clip(np.minimum(*slow) / (Z.var(axis=0) + 1e-9) - 6 / n, 0, 1)

@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 from benchmarks import plants
 from faultwatch.models import Detector
 from faultwatch.models.preprocessing import sampling
+from tests.fleet import Fan
 from tests.models.helpers import fit, flagged, seeded, severe, shifted
 
 
@@ -176,3 +177,9 @@ def test_one_sensor_among_many_is_not_lost_in_their_noise():
     scorer = fit(X[:5000])
     assert flagged(scorer, X, skip=5000) < 0.01
     assert flagged(scorer, shifted(X[5000:], 7, 7)) > 0.6
+
+
+def test_a_few_changes_of_set_point_in_a_short_baseline_earn_no_room_for_drift():
+    fan = Fan(0)
+    scorer = Detector().fit(fan.rows(600)).scorer_
+    assert (scorer.score(fan.rows(200, flow=9))[50:] > 1).mean() > 0.95
