@@ -50,7 +50,8 @@ def fill(path: Path) -> None:
             tx.run("UPDATE assets SET area = 'area ' || (id % 10)", ())
             tx.conn.execute(tables.alarms.insert(), list(history(tx.now, random)))
             tx.run(
-                "INSERT INTO alarm_events (alarm_id, created, author, event) SELECT id, created, 'a', 'raised' FROM alarms",
+                "INSERT INTO alarm_events (alarm_id, created, author, event)"
+                " SELECT id, created, 'a', 'raised' FROM alarms",
                 (),
             )
 

@@ -275,7 +275,10 @@ def test_the_browser_writes_numbers_and_reads_the_repeated_hour_as_people_expect
     ]
     wanted = ["2,388.4", "50.004", "1,234,567", "−0.001235", "0"]
     assert [numbers.write(*pair) for pair in pairs] == wanted
-    script = "async (pairs) => { const { number } = await import('/static/numbers.js'); return pairs.map((p) => number(...p)) }"
+    script = """async (pairs) => {
+        const { number } = await import('/static/numbers.js');
+        return pairs.map((p) => number(...p));
+    }"""
     assert page.evaluate(script, pairs) == wanted
     second = 1792891800_000  # 02:30 on 25 October 2026, after the clocks went back
     script = "async (near) => (await import('/static/time.js')).fromInput('2026-10-25T02:31:00', near) - near"
