@@ -26,7 +26,10 @@ from faultwatch.app.times import parse_range
 router = APIRouter(tags=["readings"])
 
 _BOOLEAN = TypeAdapter(bool)
-_FILE_TYPES = ("text/csv", "text/tab-separated-values", "application/vnd.openxmlformats")
+_FILE_TYPES = (
+    *("text/csv", "text/tab-separated-values", "application/vnd.apache.parquet"),
+    *("application/vnd.openxmlformats", "application/vnd.ms-excel", "application/vnd.oasis"),
+)
 _READING = {
     "type": "object",
     "required": ["asset", "values"],
@@ -47,6 +50,10 @@ _QUERY = {
     "timezone": ("string", "For a file: the zone of times with no offset. By default the asset's."),
     "day_first": ("boolean", "For a file: whether 01/02 is 1 February."),
     "decimal": ("string", "For a file: `.` or `,`."),
+    "encoding": ("string", "For a file: a code page other than Unicode and Windows-1252."),
+    "sheet": ("string", "For a workbook in which several hold readings."),
+    "time_column": ("string", "For a file: the column of times."),
+    "spread": ("boolean", "For a file whose times are coarser than its rows."),
 }
 # The route reads its own body and query: FastAPI's validation would cost more than the commit.
 _DOCUMENTATION = {
@@ -179,6 +186,10 @@ def _read_file(caller: Caller, body: bytes, query: dict[str, str]) -> tuple[Batc
         timezone=query.get("timezone") or caller.runtime.timezone(asset),
         day_first=_flag(query, "day_first"),
         decimal=query.get("decimal"),
+        encoding=query.get("encoding"),
+        sheet=query.get("sheet"),
+        time_column=query.get("time_column"),
+        spread=bool(_flag(query, "spread")),
         max_sensors=limits.SENSORS_AN_ASSET,
         max_readings=limits.READINGS_A_REQUEST,
         max_unpacked=limits.BODY_BYTES,
@@ -204,7 +215,9 @@ def _read_file(caller: Caller, body: bytes, query: dict[str, str]) -> tuple[Batc
             return batch, {"notes": table.notes, "lost": table.lost}
     except InvalidError as error:
         cures = {"--day-first": "?day_first=true", "--month-first": "?day_first=false"}
-        cures |= {"--timezone": "?timezone=", "--decimal": "?decimal="}
+        cures["--spread"] = "?spread=true"
+        for name in ("timezone", "decimal", "encoding", "sheet", "time_column"):
+            cures[f"--{name.replace('_', '-')}"] = f"?{name}="
         hints = [
             f"{option} is {parameter}"
             for option, parameter in cures.items()

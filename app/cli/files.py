@@ -70,7 +70,7 @@ def import_file(
     token: str | None,
     **reading: Any,
 ) -> None:
-    """Send an exported CSV, TSV or xlsx file to a running service."""
+    """Send an exported text file, workbook or Parquet file to a running service."""
     from faultwatch.app import importer
     from faultwatch.app.client import Client
     from faultwatch.app.errors import FaultwatchError

@@ -49,6 +49,7 @@ reading_a_file = _together(
     click.option("--time-column", metavar="COLUMN", help="Where several columns hold times."),
     click.option("--decimal", type=click.Choice([".", ","]), help="How to read 1.234."),
     click.option("--sheet", help="Of a workbook."),
+    click.option("--spread", is_flag=True, help="For times that are coarser than the rows."),
     click.option("--encoding", help="Where it is neither Unicode nor Windows-1252."),
 )
 

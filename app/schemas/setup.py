@@ -20,6 +20,7 @@ class HowToRead(Request):
     asset_column: Name | None = None
     sheet: Name | None = None
     encoding: Name | None = None
+    spread: bool | None = None
     exclude: Annotated[list[Name], Field(max_length=1000)] | None = None
 
 

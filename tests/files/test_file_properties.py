@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from faultwatch.app.errors import InvalidError, TooLargeError
-from faultwatch.app.inputs.files import FileOptions, read_file, reader, spool
+from faultwatch.app.inputs.files import FileOptions, plausibility, read_file, reader, spool
 
 START = datetime(2026, 5, 13, tzinfo=UTC)
 FORMATS = ["%Y-%m-%dT%H:%M:%S%z", "%d.%m.%Y %H:%M:%S", "%m/%d/%y %I:%M:%S %p", "%d %b %Y %H:%M:%S"]
@@ -48,6 +48,7 @@ def export(rng):
 def test_what_was_written_comes_back(load, monkeypatch, seed):
     monkeypatch.setattr(reader, "BATCH_CELLS", 1)  # so that small files are sorted on disk too
     monkeypatch.setattr(spool, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(plausibility, "_FEW_ROWS", 10**6)  # some of these lose most of their rows
     data, expected, lost = export(random.Random(seed))
     read = load(data)
     found = {

@@ -98,7 +98,7 @@ def test_day_and_month_need_an_option_when_nothing_settles_them(load):
 
 
 def test_a_date_far_down_settles_the_order(load):
-    read = load(table(*["01/02/2026 10:00"] * 21_000, "01/13/2026 10:00"))
+    read = load(table(*["01/02/2026 10:00"] * 21_000, "01/13/2026 10:00"), spread=True)
     assert read.times[0] == "2026-01-02 10:00:00"
     assert "month first" in read.notes
 

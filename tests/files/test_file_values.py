@@ -111,5 +111,5 @@ def test_equal_times_merge_and_the_last_value_wins(load):
 
 
 def test_problems_are_capped_but_all_counted(load):
-    read = load("time,a\n" + "".join(f"2026-05-13 10:00,{n}\n" for n in range(100)))
-    assert (read.table.lost, len(read.table.problems)) == (99, 20)
+    read = load("time,a\n" + "".join(f"2026-05-13 10:{n // 2:02},{n}\n" for n in range(100)))
+    assert (read.table.lost, len(read.table.problems)) == (50, 20)

@@ -1,4 +1,4 @@
-"""Exported files (CSV, TSV and xlsx) as checked readings in time order. See docs/files.md."""
+"""Exported files (text, workbooks and Parquet) as checked readings in time order. See docs/files.md."""
 
 from faultwatch.app.inputs.files.options import FileOptions
 from faultwatch.app.inputs.files.reader import File, open_file, read_file

@@ -4,12 +4,20 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from itertools import accumulate
 
 from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.inputs.files import stamps
 from faultwatch.app.inputs.files.numbers import is_number, is_value
-from faultwatch.app.inputs.files.sources import MAX_COLUMNS, Row
-from faultwatch.app.inputs.files.vocabulary import STATUS, TIME_NAME, UNIT, plain
+from faultwatch.app.inputs.files.rows import MAX_COLUMNS, Row
+from faultwatch.app.inputs.files.vocabulary import (
+    END_OF_HEADER,
+    KINDS,
+    STATUS,
+    TIME_NAME,
+    UNIT,
+    plain,
+)
 
 _LOGGER_SERIAL = re.compile(r"\s*\(LGR S/N:[^)]*?(?:, LBL: ([^)]*))?\)")
 _BRACKETED = re.compile(r"\[([^\[\]]+)\]$")
@@ -23,6 +31,7 @@ class Header:
     names: list[str]  # one for each column, all different
     units: list[str]
     body: list[list[str]]  # the sample's data rows, padded to the same width
+    titles: list[Row]  # all the rows above those, the header's too
 
 
 def is_time_name(name: str) -> bool:
@@ -43,7 +52,8 @@ def find_header(sample: list[Row], grid: bool) -> Header:
     rows = [row + [""] * (width - len(row)) for _, row in sample]
     if grid:
         sample = [(line, row) for (line, _), row in zip(sample, rows, strict=True)]
-    data = _data_rows(rows)
+    top = _end_of_titles(rows)
+    data = [top + index for index in _data_rows(rows[top:])]
     if not data:
         raise InvalidError(
             "The file has no rows of numbers. It needs a header, a time column and a column for "
@@ -52,13 +62,14 @@ def find_header(sample: list[Row], grid: bool) -> Header:
     typical = [rows[index] for index in data[len(data) // 2 :][:20]]
     used = [c for c in range(width) if any(row[c] for row in typical)]
     numeric = [c for c in used if any(is_value(row[c]) for row in typical)]
-    above = sorted(set(range(data[len(data) // 2])) - set(data))
+    above = sorted(set(range(top, data[len(data) // 2])) - set(data))
     ranks = {index: _rank(rows[index], used, numeric) for index in above}
     candidates = [index for index in above if ranks[index][0]]
     if not candidates:
         columns = max(len(sample[index][1]) for index in data)
         names = [f"column {c + 1}" for c in range(columns)]
-        return Header(sample[data[0]][0] - 1, [], names, [""] * columns, [rows[i] for i in data])
+        body, titles = [rows[i] for i in data], sample[: data[0]]
+        return Header(sample[data[0]][0] - 1, [], names, [""] * columns, body, titles)
     best = max(candidates, key=lambda index: (ranks[index], index))
     # A header that comes again, perhaps changed, is dealt with where it stands.
     leading = [i for i in candidates if ranks[i][:3] == ranks[best][:3] and i < best]
@@ -81,24 +92,38 @@ def find_header(sample: list[Row], grid: bool) -> Header:
     unit_row = next((i for i in range(best + 1, below[0]) if _is_unit_row(rows[i], numeric)), None)
     if unit_row is None and best and _is_unit_row(rows[best - 1], numeric):
         unit_row = best - 1
-    extra = [rows[i] for i in (*range(best + 1, below[0]), best - 1) if i >= 0 and i != unit_row]
+    if unit_row is None:
+        unit_row = next((i for i in range(best) if _says_units(rows[i], numeric)), None)
+    extra = [rows[i] for i in range(best + 1, below[0]) if i != unit_row]
+    if best and best - 1 != unit_row:  # a merged cell above is written once, at its left
+        extra.append(list(accumulate(rows[best - 1], _fill_right)))
     names = _names(cells[:columns], extra, numeric)
     units = [
         (tidy(rows[unit_row][c]).strip("[]()-") if unit_row is not None else "") or unit_in(name)
         for c, name in enumerate(names)
     ]
     line = sample[max(best, unit_row or 0)][0]
-    return Header(line, cells[:columns], names, units, [rows[index] for index in below])
+    return Header(line, cells[:columns], names, units, [rows[i] for i in below], sample[: below[0]])
+
+
+def _end_of_titles(rows: list[list[str]]) -> int:
+    """The row after a line such as '***End_of_Header***' that a header and values follow."""
+    for index, row in enumerate(rows[:-2]):
+        if END_OF_HEADER.fullmatch(plain("".join(row)[:40])):
+            first = next(filter(None, rows[index + 2]), "")
+            if is_number(first) or stamps.is_stamp(first):
+                return index + 1
+    return 0
 
 
 def _data_rows(rows: list[list[str]]) -> list[int]:
     """Rows with a date in the column that has most of them, or else rows of mostly numbers."""
     tail = rows[-40:]
-    dated = Counter(c for row in tail for c, cell in enumerate(row) if stamps.is_stamp(cell))
-    counted = sum(any(map(is_value, row)) for row in tail)
+    valued = [row for row in tail if any(map(is_value, row))]
+    dated = Counter(c for row in valued or tail for c, x in enumerate(row) if stamps.is_stamp(x))
     if dated:
         column, count = dated.most_common(1)[0]
-        if 2 * count >= counted:
+        if 2 * count >= len(valued):
             found = [i for i, row in enumerate(rows) if stamps.is_stamp(row[column])]
             wide = [i for i in found if sum(map(bool, rows[i])) > 1]
             return [i for i in found if wide and i >= wide[0]]
@@ -113,7 +138,7 @@ def _data_rows(rows: list[list[str]]) -> list[int]:
     ]
 
 
-def _rank(row: list[str], used: list[int], numeric: list[int]) -> tuple[bool, bool, bool, int]:
+def _rank(row: list[str], used: list[int], numeric: list[int]) -> tuple[int, ...]:
     """How much a row looks like the header. The first item says whether it can be one at all."""
     named = [row[c] for c in used if row[c]]
     timed = any(map(is_time_name, named))
@@ -125,7 +150,18 @@ def _rank(row: list[str], used: list[int], numeric: list[int]) -> tuple[bool, bo
         and (timed or (2 * len(words) >= len(named) and 2 * values <= len(numeric)))
         and not any(map(stamps.is_stamp, named))
     )
-    return possible, timed, not _is_unit_row(row, numeric), len(set(named))
+    kinds = bool(numeric) and all(row[c].lower() in KINDS for c in numeric)
+    describes = kinds or _is_unit_row(row, numeric)
+    return possible, timed, not describes, all(row[c] for c in numeric), len(set(named))
+
+
+def _fill_right(left: str, cell: str) -> str:
+    return cell or left
+
+
+def _says_units(row: list[str], numeric: list[int]) -> bool:
+    """Whether it is a title such as 'Y_Unit_Label, bar, A, V'."""
+    return "unit" in row[0].lower() and _is_unit_row(row, [c for c in numeric if c])
 
 
 def _is_unit_row(row: list[str], numeric: list[int]) -> bool:
@@ -139,10 +175,10 @@ def _names(cells: list[str], extra: list[list[str]], numeric: list[int]) -> list
     names = [tidy(_LOGGER_SERIAL.sub(lambda m: f" ({m[1]})" if m[1] else "", c)) for c in cells]
     twins = {name for name, count in Counter(names).items() if count > 1 and name}
     for row in extra if twins else ():
-        group, joined = "", []
-        for name, cell in zip(names, row, strict=False):
-            group = tidy(cell) or group  # a merged cell is written once, at its left
-            joined.append(f"{group} {name}".strip() if name in twins else name)
+        joined = [
+            f"{tidy(cell)} {name}".strip() if name in twins else name
+            for name, cell in zip(names, row, strict=False)
+        ]
         if len(set(joined)) > len(set(names)) and any(row[c] for c in numeric):
             names = joined
             break

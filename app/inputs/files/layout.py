@@ -1,11 +1,12 @@
 """Decide what each column is for, from the header and the first rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise, takewhile
 
 from faultwatch.app.errors import InvalidError
-from faultwatch.app.inputs.files import stamps, vocabulary
+from faultwatch.app.inputs.files import quality, stamps, titles, vocabulary
 from faultwatch.app.inputs.files.header import Header, is_time_name, tidy
 from faultwatch.app.inputs.files.numbers import is_value
 from faultwatch.app.inputs.files.options import FileOptions
@@ -26,7 +27,8 @@ class Layout:
         self.numeric_time: str | None = None  # what a time column of plain numbers counts
         self.series: list[int] = []
         self.unit: int | None = None
-        self.quality: int | None = None
+        self.start: tuple[int, str] | None = None  # a title's line and time, which rows count from
+        self.interval: float | None = None  # between rows, where no column counts from the start
         self._free = list(range(len(header.names)))
         self._cells = [[row[c] for row in header.body if row[c]] for c in self._free]
 
@@ -38,9 +40,17 @@ class Layout:
         for name in options.exclude:
             self._take(self._find(name))
         self._find_time(options)
+        written = header.cells or header.names
+        tests = {c: quality.bad_value_test(written[c], self._cells[c]) for c in self._free}
+        judges = {c: test for c, test in tests.items() if test}
+        for c in judges:
+            if self._cells[c]:  # one that is blank so far may yet be a sensor
+                self._drop(c, "it holds a status, and values that it marks as bad are missing")
         self._find_series()
         self._leave_out_bookkeeping()
         self.values = self._free
+        # Each column of qualities, what marks a bad value in it, and the columns that it is about.
+        self.qualities = [(c, test, self._judged_by(c, len(judges))) for c, test in judges.items()]
 
     def time_cells(self, columns: Sequence[Sequence[str]]) -> Sequence[str]:
         assert self.time is not None
@@ -63,6 +73,15 @@ class Layout:
     def time_columns(self) -> list[int]:
         parts = [self.time, *self._month_and_day, self.clock, *(self._minute_and_second or ())]
         return [c for c in parts if c is not None]
+
+    @property
+    def needs_zone(self) -> bool:
+        """Whether its times are a wall clock's."""
+        if self.start:
+            return not stamps.has_offset(self.start[1])
+        if self.time is None or self.numeric_time in (stamps.UNIX, stamps.ELAPSED):
+            return False
+        return not all(map(stamps.has_offset, self._cells[self.clock or self.time][:20]))
 
     def is_text(self, column: int) -> bool:
         cells = [cell for cell in self._cells[column] if cell.lower() not in vocabulary.STATUS]
@@ -106,7 +125,17 @@ class Layout:
     def _find_time(self, options: FileOptions) -> None:
         names, rows = self.header.names, len(self.header.body)
         dated = [c for c in self._free if self._mostly(c, stamps.is_stamp)]
-        clocks = [c for c in self._free if self._mostly(c, stamps.is_clock)]
+        # 10.05.30 is a time of day, and no date, if it follows a column of bare dates.
+        dotted = [
+            c
+            for c in self._free
+            if c - 1 in dated
+            and not any(map(stamps.has_clock, self._cells[c - 1]))
+            and all(map(stamps.is_clock, map(stamps.undot_clock, self._cells[c])))
+            and self._mostly(c, lambda cell: not is_value(cell))
+        ]
+        dated = [c for c in dated if c not in dotted]
+        clocks = [c for c in self._free if self._mostly(c, stamps.is_clock) or c in dotted]
         counted = [c for c in self._free if self._kind_of_number(c) and self._may_be_time(c)]
 
         def rank(c: int) -> tuple[bool, ...]:
@@ -118,7 +147,7 @@ class Layout:
 
         if options.time_column:
             chosen = self._named(options.time_column, "--time-column")
-            if chosen in clocks and dated:
+            if dated and self._mostly(chosen, lambda c: stamps.is_clock(stamps.undot_clock(c))):
                 clocks, chosen = [chosen], min(dated, key=lambda c: abs(c - chosen))
             self.time = chosen
         elif dated or counted:
@@ -126,6 +155,8 @@ class Layout:
             self.time = max(dated + counted, key=rank)
         elif len(calendar := self._called_in_turn("year", "month", "day")) == 3:
             dated, self.time, self._month_and_day = calendar, calendar[0], calendar[1:]
+        elif self._find_elapsed():
+            pass
         elif not options.untimed or any(
             is_time_name(names[c]) and self.is_text(c) and c not in clocks for c in self._free
         ):
@@ -137,19 +168,36 @@ class Layout:
         if (time := self.time) is not None:
             self._take(time)
             if time not in dated:
-                self.numeric_time = self._kind_of_number(time) or stamps.ELAPSED
+                counts = self.start or (time not in counted and not self._kind_of_number(time))
+                self.numeric_time = stamps.ELAPSED if counts else self._kind_of_number(time)
+                self.start = titles.start(self.header.titles) if counts else None
             if not any(map(stamps.has_clock, self._cells[time])) and self._holds_days(time):
                 self._find_clock(time, clocks)
             for c in self.time_columns:
                 self._take(c)
             extra = self._called(vocabulary.MILLISECOND_NAMES)
-            if extra and extra[0] - 1 in (time, self.clock):
+            beside = extra and extra[0] - 1 in (time, self.clock)
+            if beside and all(len(cell) < 4 and cell.isdecimal() for cell in self._cells[extra[0]]):
                 self.milliseconds = self._take(extra[0])
         for c in list(self._free):
             if c in dated or c in clocks or c in counted:
                 self._drop(c, "it holds times (choose the time column with --time-column)")
             elif is_time_name(names[c]) and self._rises(c) and self._may_count_time(c):
                 self._drop(c, "it counts time")
+
+    def _find_elapsed(self) -> bool:
+        """Whether a title gives a start, and either a column or an interval counts from it."""
+        start, names = titles.start(self.header.titles), self.header.names
+        if start is None:
+            return False
+        for c in self._free[:2]:
+            named = vocabulary.ELAPSED_NAME.fullmatch(plain(re.split(r"[(\[]", names[c])[0]))
+            if (named or is_time_name(names[c])) and self._rises(c):
+                self.time, self.start = c, start
+                return True
+        self.interval = titles.interval(self.header.titles)
+        self.start = start if self.interval else None
+        return bool(self.interval)
 
     def _check_one_clock(self, dated: list[int]) -> None:
         """Some trend exports give every sensor a time column of its own, to its left."""
@@ -226,8 +274,8 @@ class Layout:
         """A long file has a column that says which sensor each row's value belongs to."""
         if self.time is None:
             return
-        unit, quality = self._called(vocabulary.UNIT_NAMES), self._called(vocabulary.QUALITY_NAMES)
-        aside = {*unit, *quality, *self._called(vocabulary.REMARK_NAMES)}
+        unit = self._called(vocabulary.UNIT_NAMES)
+        aside = {*unit, *self._called(vocabulary.QUALITY_NAMES | vocabulary.REMARK_NAMES)}
         texts = [
             c
             for c in self._free
@@ -262,9 +310,18 @@ class Layout:
         # Rows of several machines are wide rows, even if one of their sensors is called State.
         if value and not (owned and len(set(numeric) - set(series)) > 1):
             self.unit = self._take(unit[0]) if unit else None
-            self.quality = quality[0] if quality else None
             for c in [c for c in self._free if c not in value]:
                 self._drop(c, f"the values are in {self.header.names[value[0]]!r}")
+
+    def _judged_by(self, column: int, judges: int) -> list[int]:
+        """'Flow quality' is about the flow. A bare 'Quality' is about the row, or if there are
+        several, about the value to its left."""
+        names = self.header.names
+        subject = quality.NAME.sub("", plain(self.header.cells[column]))
+        if subject:
+            own = [c for c in self.values if plain(names[c]).startswith(subject)]
+            return [min(own, key=lambda c: (len(names[c]), abs(c - column)))] if own else []
+        return self.values if judges == 1 else [c for c in self.values if c < column][-1:]
 
     def _is_id(self, column: int) -> bool:
         return bool(self._cells[column]) and all(map(str.isdigit, self._cells[column]))
@@ -282,6 +339,11 @@ class Layout:
         for c in list(self._free):
             if self._is_row_counter(c):
                 self._drop(c, "it counts rows")
+            elif self._is_flag(c):
+                self._drop(c, f"it holds flags about {self.header.cells[c]!r}")
+        for c in self._called(vocabulary.QUALITY_NAMES | vocabulary.REMARK_NAMES):
+            if any(cell.count(",") > 1 for cell in self._cells[c]):
+                self._drop(c, "it holds lists")
         if self.header.names[-3:] == ["score", "outlier", "model"]:
             for c in [c for c in self._free if c >= len(self.header.names) - 3]:
                 self._drop(c, "it is Faultwatch's own result")
@@ -294,6 +356,12 @@ class Layout:
                     f"{name!r} is read as a sensor, but looks like labels: "
                     f"add --labels {name} or --exclude {name}."
                 )
+
+    def _is_flag(self, column: int) -> bool:
+        """Whether it holds single digits, under a header that is another column's whole name."""
+        names, cells = self.header.names, self._cells[column]
+        twin = bool(self.header.cells) and tidy(self.header.cells[column]) in names[:column]
+        return twin and bool(cells) and all(len(cell) == 1 for cell in cells)
 
     def _is_row_counter(self, column: int) -> bool:
         name = self.header.names[column]

@@ -10,7 +10,7 @@ from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.inputs.files.header import tidy
 from faultwatch.app.inputs.files.layout import Layout
 from faultwatch.app.inputs.files.numbers import is_value
-from faultwatch.app.inputs.files.sources import Row
+from faultwatch.app.inputs.files.rows import Row
 from faultwatch.app.inputs.files.vocabulary import SUMMARY
 
 

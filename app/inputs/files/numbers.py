@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultwatch.app.errors import InvalidError
-from faultwatch.app.inputs.files.vocabulary import STATUS, SWITCHES, UNIT
+from faultwatch.app.inputs.files.vocabulary import BAD_FLAG, STATUS, SWITCHES, UNIT
 
 # Stands for a cell that looks like a number and is none, until its column is known to be a sensor.
 UNREADABLE = math.inf
@@ -18,16 +18,22 @@ MAX_PROBLEMS = 20
 MAX_WORDS = 20
 
 _GAP = "[ '’\u00a0\u202f\u2009]"
+# Five or more groups of digits are a list, such as 201,202,203,204,205.
 _SPELLINGS = {
     ".": re.compile(
-        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:,|{_GAP})\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:,|{_GAP})\d{{3}}){{1,3}}|[1-9]\d?(?:,\d\d)+,\d{{3}})"
         r"(?:\.\d*)?|\.\d+)"
     ),
-    ",": re.compile(rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:\.|{_GAP})\d{{3}})+)(?:,\d*)?|,\d+)"),
+    ",": re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:\.|{_GAP})\d{{3}}){{1,3}})(?:,\d*)?|,\d+)"
+    ),
 }
 _SCIENTIFIC = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)[eE][+-]?\d+")
 # One letter is a unit only after a space: 12 A is a current, and 12A the name of a line.
 _WITH_UNIT = re.compile(rf"(.{{0,40}}?\d)(?:\s|(?![a-z]$))({UNIT.pattern})", re.IGNORECASE)
+_WITH_STATUS = re.compile(
+    r"(.*\S)\s*(\{[\w ,]*\}|(?<=\s)[(\[]?(?:good|ok|bad|uncertain)\w*[)\]]?)", re.IGNORECASE
+)
 _TYPOGRAPHIC = str.maketrans("−–\uff0d\uff0e\uff0c", "---.,")
 _NUMBER_START = re.compile(r"[+-]?[.,]?\d")
 _NOT_DIGITS = re.compile(r"[^\d+-]")
@@ -42,9 +48,16 @@ def _read(text: str, mark: str) -> float | None:
     return None
 
 
+def _split_status(cell: str) -> tuple[str, str]:
+    """'55.1 {ok}' or '0.0 Bad' as a value and its status."""
+    match = None if cell[-1:].isdigit() or len(cell) > 80 else _WITH_STATUS.fullmatch(cell)
+    return (match[1], match[2]) if match else (cell, "")
+
+
 def _split_unit(cell: str) -> tuple[str, str]:
     """Take off what spreadsheets and dashboards put around a number."""
     text = cell.strip().lstrip("=").strip("\"'").translate(_TYPOGRAPHIC)
+    text = _split_status(text)[0]
     if text[:1] == "(" and text[-1:] == ")":
         text = f"-{text[1:-1]}"
     elif text[-1:] == "-" and text[:1].isdigit():
@@ -163,6 +176,9 @@ class Tally:
         if word in self.words or lower in STATUS:
             self.text += lower not in STATUS
             self.words[word] += 1
+            return math.nan
+        if BAD_FLAG.match(status := _split_status(word)[1]):
+            self.words[status] += 1
             return math.nan
         text, unit = _split_unit(word)
         value = _read(text, mark)

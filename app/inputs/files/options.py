@@ -17,4 +17,5 @@ class FileOptions:
     exclude: tuple[str, ...] = ()
     untimed: bool = False  # take a file without times as one row a second
     encoding: str | None = None  # for code pages other than Unicode and Windows-1252
-    max_unpacked: int = 256 * 2**20  # bytes, for gzip and xlsx that arrive as bytes
+    spread: bool = False  # set rows that share a time evenly over its minute or second
+    max_unpacked: int = 256 * 2**20  # bytes, for packed files that arrive as bytes

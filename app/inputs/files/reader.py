@@ -10,20 +10,21 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from faultwatch.app.errors import InvalidError, TooLargeError
-from faultwatch.app.inputs.files import stamps
+from faultwatch.app.inputs.files import plausibility, spreading, stamps, titles
 from faultwatch.app.inputs.files.header import find_header, is_time_name
 from faultwatch.app.inputs.files.layout import Layout
 from faultwatch.app.inputs.files.machines import Machines
 from faultwatch.app.inputs.files.numbers import MAX_PROBLEMS, DecimalSurvey, is_value
 from faultwatch.app.inputs.files.options import FileOptions
+from faultwatch.app.inputs.files.rows import Row, Source
 from faultwatch.app.inputs.files.sensors import Columns, LabelReader, ValueReader
-from faultwatch.app.inputs.files.sources import Row, Source, open_source
+from faultwatch.app.inputs.files.sources import open_source
 from faultwatch.app.inputs.files.spool import Spool
 from faultwatch.app.inputs.files.table import Table
 from faultwatch.app.inputs.files.timecolumn import NO_TIME, DateSurvey, StampReader
-from faultwatch.app.inputs.files.vocabulary import SUMMARY
+from faultwatch.app.inputs.files.vocabulary import MARKER, SUMMARY
 from faultwatch.app.inputs.files.zones import Localiser
-from faultwatch.app.times import SECOND, Times
+from faultwatch.app.times import EPOCH, MICROSECOND, SECOND, Times, format_time
 
 BATCH_CELLS = 40_000
 SKIPPED = "Skipped units, totals and remarks among the readings"
@@ -32,7 +33,7 @@ UNTIMED_START = 946_684_800 * SECOND  # 2000-01-01
 
 @contextmanager
 def read_file(source: Path | bytes, options: FileOptions) -> Iterator[Table]:
-    """Read and check a whole CSV, TSV or xlsx file. Raises InvalidError or TooLargeError."""
+    """Read and check a whole file. Raises InvalidError or TooLargeError."""
     with open_file(source, options) as file, file.table() as table:
         yield table
 
@@ -125,11 +126,11 @@ class File:
 
     def _survey(self) -> tuple[str | None, str]:
         """The order of dates and the decimal mark. Reads only as far as it takes to know them."""
-        layout, stated = self.layout, self.options.decimal
-        dates, marks = (
-            DateSurvey(self.options.day_first),
-            DecimalSurvey(self.source.separator),
-        )
+        layout, stated = self.layout, self.options.decimal or self.source.decimal
+        dates = DateSurvey(self.options.day_first, titles.day_first(self.header.titles))
+        marks = DecimalSurvey(self.source.separator)
+        if layout.start:
+            dates.look([layout.start[0]], [layout.start[1]])
         dates.settled = layout.time is None or bool(layout.numeric_time)
         numeric = [c for c in layout.values if not layout.is_text(c)]
         for batch in self.batches():
@@ -151,18 +152,36 @@ class _Reading:
         names, units = self._header.names, self._header.units
         when = layout.time_columns
         self._time_name = " ".join(names[c] for c in when)
-        heading = " ".join(f"{names[c]} {units[c]}" for c in when)
-        self._offset = stamps.header_offset(heading)
-        self._zone = stamps.header_zone(heading) or zone
+        self._heading = heading = " ".join(f"{names[c]} {units[c]}" for c in when)
+        stated = stamps.header_offset(heading)
+        found = stamps.header_zone(heading) if stated is None else stated
+        if found is None and layout.needs_zone:
+            found = titles.zone(self._header.titles, zone)
+        self._offset = found if isinstance(found, int) else None
+        self._zone = found if isinstance(found, ZoneInfo) else zone
         self._stamps = StampReader(order, self._zone, layout.numeric_time)
         self._localiser = Localiser(self._zone)
+        self._any_local = False
+        self._start = self._read_start(order)
         self._values = ValueReader(layout, self._mark, options)
         self._labels = None if layout.label is None else LabelReader(names[layout.label])
-        self._any_local = False
         self._rows = self._lost = 0
         self._times: set[int] = set()  # kept only where their number is limited
         self._remarks: dict[str, list[int]] = {}  # the first line, and how many
         self._problems: list[tuple[int, str]] = []
+
+    def _read_start(self, order: str | None) -> int:
+        """The time that rows count from, if they have no dates."""
+        if self._layout.start is None:
+            return UNTIMED_START if self._layout.time is None else 0
+        line, cell = self._layout.start
+        [time], [self._any_local] = StampReader(order, self._zone, None).read([line], [cell])
+        if time == NO_TIME:
+            raise InvalidError(f"Line {line}: {cell!r:.60} is not a time: correct it.")
+        if self._any_local and self._offset is None:
+            wall = (stamps.WALL_EPOCH + int(time) * MICROSECOND).replace(tzinfo=self._zone)
+            return (wall - EPOCH) // MICROSECOND
+        return int(time) - self._any_local * (self._offset or 0)
 
     def table(self, batches: Iterator[list[Row]]) -> Table:
         width = len(self._layout.values)
@@ -176,7 +195,8 @@ class _Reading:
             sensors = self._values.sensors()
             store = self._stack.enter_context(closing(Spool(width)))
             table = Table(sensors, self._labels.names if self._labels else None, store)
-            for records in unsorted.blocks():
+            blocks = spreading.spread(unsorted) if self._options.spread else unsorted.blocks()
+            for records in blocks:
                 table.add(records)
         table.notes = [*self._notes(), *self._layout.notes, *sensors.notes]
         if not table.readings:
@@ -185,6 +205,7 @@ class _Reading:
         table.lost += self._lost
         for line, problem in self._problems:
             table.report(line, problem)
+        plausibility.check(table, self._options)
         return table
 
     def _convert(self, batch: list[Row], spool: Spool) -> None:
@@ -195,13 +216,17 @@ class _Reading:
         lines, columns = self._columns(batch)
         if layout.time is None:
             good = np.array([self._is_untimed_data(row) for _, row in batch])
-            times = UNTIMED_START + (self._rows + np.cumsum(good) - 1) * SECOND
+            passed = (self._rows + np.cumsum(good) - 1) * (layout.interval or SECOND)
+            times = self._start + passed.round().astype(np.int64)
             local = np.zeros(len(batch), bool)
             cells: Sequence[str] = [""] * len(batch)
         else:
             cells = layout.time_cells(columns)
             times, local = self._stamps.read(lines, cells)
             good = times != NO_TIME
+            if layout.start:
+                unit = titles.microseconds_in(self._heading) / SECOND
+                times = self._start + (times * good * unit).round().astype(np.int64)
         if not good.all():
             for index in np.flatnonzero(~good).tolist():
                 self._set_aside(lines[index], [column[index] for column in columns], cells[index])
@@ -280,7 +305,7 @@ class _Reading:
             )
         values = any(is_value(row[c]) for c in layout.values)
         first = time.strip() or next(filter(None, row), "")
-        remark = SUMMARY.match(first) or first.startswith("#")
+        remark = SUMMARY.match(first) or first.startswith("#") or MARKER.fullmatch(row[0])
         if layout.time is None or remark or not values:
             return self._remark(SKIPPED, line)
         return self._lose(
@@ -302,7 +327,11 @@ class _Reading:
         yield from self._source.notes
         if not self._header.cells:
             yield "Found no header, so the sensors are named by their column numbers."
-        if self._layout.time is not None:
+        if self._layout.start:
+            step = f"{(self._layout.interval or 0) / SECOND:g} s a row"
+            by = step if self._layout.time is None else repr(self._time_name)
+            yield f"Counted times by {by}, from {format_time(self._start)} on line {self._layout.start[0]}."
+        elif self._layout.time is not None:
             how = sorted(self._stamps.spellings)
             if self._any_local:
                 stated = self._offset is not None

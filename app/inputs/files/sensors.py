@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from faultwatch.app import limits
 from faultwatch.app.errors import InvalidError, TooLargeError
-from faultwatch.app.inputs.files import vocabulary
+from faultwatch.app.inputs.files import quality, vocabulary
 from faultwatch.app.inputs.files.header import tidy, unit_in
 from faultwatch.app.inputs.files.layout import Layout
 from faultwatch.app.inputs.files.numbers import Tally
@@ -42,6 +42,13 @@ class ValueReader:
         self._bad_quality = 0
 
     def fill(self, records: Records, columns: Columns) -> None:
+        self._read(records, columns)
+        for column, test, judged in self._layout.qualities:
+            bad = np.ix_(quality.bad(columns[column], test), np.isin(self._layout.values, judged))
+            self._bad_quality += records["values"][bad].size
+            records["values"][bad] = np.nan
+
+    def _read(self, records: Records, columns: Columns) -> None:
         layout, lines = self._layout, records["line"].tolist()
         if not layout.series:
             for place, tally in enumerate(self._tallies[self._number(())]):
@@ -60,10 +67,6 @@ class ValueReader:
                 records["values"][rows, place] = tally.read(own_lines, cells, self._mark)
             if layout.unit is not None and not self._units.get(number):
                 self._units[number] = tidy(columns[layout.unit][rows[0]])
-        if layout.quality is not None:
-            bad = np.array([cell.lstrip()[:3].lower() == "bad" for cell in columns[layout.quality]])
-            self._bad_quality += int(bad.sum())
-            records["values"][bad] = np.nan
 
     def _number(self, key: tuple[str, ...]) -> int:
         if key not in self._series:
@@ -110,12 +113,14 @@ class ValueReader:
         found = Sensors(np.full((len(self._series), len(layout.values)), -1, np.intp))
         unmatched = set(layout.excluded)
         words: Counter[str] = Counter()
-        text, empty = [], []
+        text, empty, markers = [], [], []
         for number, own_names in enumerate(self._names()):
             for place, tally in enumerate(self._tallies[number]):
                 column, name = layout.values[place], own_names[place]
                 if name in layout.excluded:
                     unmatched.discard(name)
+                elif layout.series and vocabulary.MARKER.fullmatch(name):
+                    markers.append(name)
                 elif tally.has_other_mark:
                     raise InvalidError(self._garbled(name, *tally.unreadable[0]), "decimal")
                 elif tally.is_sensor:
@@ -135,7 +140,8 @@ class ValueReader:
                 f"{found.names[:40]}.",
                 "exclude",
             )
-        for names, reason in ((text, "text, not numbers"), (empty, "no values")):
+        reasons = "text, not numbers", "no values", "the logger's own markers"
+        for names, reason in zip((text, empty, markers), reasons, strict=True):
             if names:
                 found.notes.append(f"Left out {_listed(names)}: {reason}.")
         if words:

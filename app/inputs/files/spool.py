@@ -79,3 +79,9 @@ class Spool:
     def _read(self, start: int, count: int) -> Records:
         self._file.seek(start * self.dtype.itemsize)
         return np.frombuffer(self._file.read(count * self.dtype.itemsize), self.dtype)
+
+
+def starts(*keys: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Where each stretch of equal keys begins."""
+    changed = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    return np.flatnonzero(np.append(True, changed))

@@ -34,6 +34,9 @@ _CLOCK = re.compile(
 _DOTTED_CLOCK = re.compile(
     r"(.{6,}[ T_]|\d{4}-\d\d-\d\d-)(\d\d?)[.-](\d\d)(?:[.-](\d\d(?:[.,]\d+)?))?"
 )
+_DOTS = re.compile(
+    r"([0-2]?\d[.-][0-5]\d[.-][0-5]\d|[0-2]\d\.[0-5]\d(?![.,]))((?:[.,]\d+)?(?: ?[AaPp][Mm])?)"
+)
 _BARE_HOUR = re.compile(r"(.{6,} \d\d?)( ?[AaPp][Mm])")
 _COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T _-]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?(Z|[+-]\d{4})?)?")
 NUMERIC = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?")
@@ -130,9 +133,15 @@ def has_offset(cell: str) -> bool:
     return bool(clock and (clock[6] or clock[8]))
 
 
+def undot_clock(cell: str) -> str:
+    """14:30:00 for 14.30.00, 14-30-00 or 14.30."""
+    match = _DOTS.fullmatch(cell)
+    return re.sub(r"[.-]", ":", match[1]) + match[2] if match else cell
+
+
 def spell_clock(cell: str) -> str:
-    """A time of day that was saved as a number: 143000, or Excel's share of a day."""
-    cell = cell.strip()
+    """A time of day that was saved with no colons: 14.30.00, 143000, or Excel's share of a day."""
+    cell = undot_clock(cell.strip())
     if len(cell) == 6 and cell.isdigit():
         return f"{cell[:2]}:{cell[2:4]}:{cell[4:]}"
     if re.fullmatch(r"0([.,]\d+)?(e0)?", cell):

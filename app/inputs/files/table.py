@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from faultwatch.app.inputs.files.numbers import MAX_PROBLEMS
 from faultwatch.app.inputs.files.sensors import Sensors
-from faultwatch.app.inputs.files.spool import Records, Spool
+from faultwatch.app.inputs.files.spool import Records, Spool, starts
 from faultwatch.app.times import Times, format_time
 
 
@@ -31,6 +31,7 @@ class Table:
         self.first = self.last = 0
         self.notes: list[str] = []
         self.lost = 0  # rows that cannot be stored, in whole or in part
+        self.overwritten = 0  # those of them that a later row with the same time replaces
         self._problems = dict(sorted(sensors.problems)[:MAX_PROBLEMS])
         self._places = sensors.places
         self._labels = None if labels is None else np.array(labels, object)
@@ -46,10 +47,10 @@ class Table:
         pending = np.empty(0, self._store.dtype)
         for run in self._store.runs():
             pending = np.concatenate([pending, run])
-            starts = np.append(_starts(pending["time"]), len(pending))[::size]
-            for start, end in pairwise(starts):
+            edges = np.append(starts(pending["time"]), len(pending))[::size]
+            for start, end in pairwise(edges):
                 yield self._pivot(pending[start:end])
-            pending = pending[starts[-1] :]
+            pending = pending[edges[-1] :]
         if len(pending):
             yield self._pivot(pending)
 
@@ -65,37 +66,38 @@ class Table:
         garbled = np.isinf(values)
         values[garbled] = np.nan
         lost = garbled.any(axis=1)
-        starts = _starts(records["time"], records["series"])
-        if len(starts) < len(records):
-            records = self._merge(records, starts, lost)
+        begins = starts(records["time"], records["series"])
+        if len(begins) < len(records):
+            records = self._merge(records, begins, lost)
         self.lost += int(lost.sum())
         # A label holds for its time, even where its own row has no value.
-        starts = _starts(records["time"])
-        labels = np.maximum.reduceat(records["label"], starts)
-        records["label"] = np.repeat(labels, np.diff(starts, append=len(records)))
+        begins = starts(records["time"])
+        labels = np.maximum.reduceat(records["label"], begins)
+        records["label"] = np.repeat(labels, np.diff(begins, append=len(records)))
         records = records[~np.isnan(records["values"]).all(axis=1)]
         if len(records):
             if not self.readings:
                 self.first = int(records["time"][0])
             self.last = int(records["time"][-1])
-            self.readings += len(_starts(records["time"]))
+            self.readings += len(starts(records["time"]))
             self._store.add(records)
 
     def _merge(
-        self, records: Records, starts: NDArray[np.intp], lost: NDArray[np.bool_]
+        self, records: Records, begins: NDArray[np.intp], lost: NDArray[np.bool_]
     ) -> Records:
         """One record for each time and series, with each sensor's last value. Marks `lost`."""
         values = records["values"]
         present = ~np.isnan(values)
         rows = np.where(present, np.arange(len(records))[:, None], -1)
-        winners = np.maximum.reduceat(rows, starts)
-        merged = records[starts]
+        winners = np.maximum.reduceat(rows, begins)
+        merged = records[begins]
         merged["values"] = np.where(winners < 0, np.nan, np.take_along_axis(values, winners, 0))
-        merged["label"] = np.maximum.reduceat(records["label"], starts)
-        group = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(records)))
+        merged["label"] = np.maximum.reduceat(records["label"], begins)
+        group = np.repeat(np.arange(len(begins)), np.diff(begins, append=len(records)))
         beaten = present & (values != merged["values"][group])
         losers = np.flatnonzero(beaten.any(axis=1))
         lost[losers] = True
+        self.overwritten += len(losers)
         for row in losers[np.argsort(records["line"][losers])[:MAX_PROBLEMS]]:
             column = beaten[row].argmax()
             loser, winner = records[row], records[winners[group[row], column]]
@@ -105,7 +107,7 @@ class Table:
                 f"Line {loser['line']}: {name!r} is {loser['values'][column]} at "
                 f"{format_time(int(loser['time']))}, but line {winner['line']} gives "
                 f"{winner['values'][column]} for the same time, and is kept. To keep both, export "
-                "finer times.",
+                "finer times, or add --spread.",
             )
         return merged
 
@@ -116,9 +118,3 @@ class Table:
         values[rows[:, None], self._places[records["series"]]] = records["values"]
         labels = None if self._labels is None else self._labels[records["label"][first]]
         return Chunk(times, np.ascontiguousarray(values[:, :-1]), labels)
-
-
-def _starts(*keys: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Where each stretch of equal keys begins."""
-    changed = np.any([key[1:] != key[:-1] for key in keys], axis=0)
-    return np.flatnonzero(np.append(True, changed))

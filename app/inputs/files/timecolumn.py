@@ -36,7 +36,10 @@ NO_TIME = np.iinfo(np.int64).min
 class DateSurvey:
     """Looks for dates that can be read in only one order."""
 
-    def __init__(self, day_first: bool | None) -> None:
+    def __init__(self, day_first: bool | None, pattern: bool | None = None) -> None:
+        """`pattern` is what the header says. A spreadsheet may have rewritten the dates since, so
+        it counts only where they leave a doubt."""
+        self._pattern = pattern
         self._stated = None if day_first is None else DAY_FIRST if day_first else MONTH_FIRST
         self._dates: dict[str, tuple[int, str]] = {}
         self.settled = False
@@ -77,6 +80,8 @@ class DateSurvey:
             return next((orders.pop() for orders in only if len(orders) == 1), DAY_FIRST)
         if len(fits) == 1:
             return next(iter(fits))
+        if self._pattern is not None:
+            return DAY_FIRST if self._pattern else MONTH_FIRST
         for day, (line, cell) in self._dates.items():
             found = days_by_order(day)
             if found[DAY_FIRST] != found[MONTH_FIRST] and not re.search(r"\d\.\s?\d+\.", day):

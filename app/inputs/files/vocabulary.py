@@ -39,13 +39,28 @@ VALUE_NAMES = _words(
     valeur, valor, valore"""
 )
 UNIT_NAMES = _words("unit, units, uom, unitofmeasurement, engunits, einheit")
-QUALITY_NAMES = _words("quality, status, statuscode, opcquality, qualitystring")
+QUALITY_NAMES = _words("quality, status, statuscode, opcquality, qualitystring, validity, valid")
 REMARK_NAMES = _words("comment, comments, note, notes, remark, remarks, description, operator")
-MILLISECOND_NAMES = _words("millitm, msec, millis, millisecond, milliseconds")
+MILLISECOND_NAMES = _words("millitm, ms, msec, millis, millisecond, milliseconds")
 LABEL_NAMES = _words("anomaly, isanomaly, changepoint, label, labels, outlier, attack")
 ROW_NAMES = _words("row, rowid, rowno, rownumber, record, recordno, recno, unnamed0, lfdnr")
 COUNTER_NAMES = _words(
     "no, nr, n, num, number, id, idx, index, line, seq, sequence, sample, sampleno, scan, entryid"
+)
+
+# What a header row says of each column's kind, beside the row that names it.
+KINDS = _words(
+    """counter, analog, analogue, digital, smp, avg, average, mean, min, max, tot, std, sample, float,
+    double, real, int, integer, long, bool, boolean, string, number, numeric"""
+)
+# A logger's own events in a long file, such as $RT_OFF$.
+MARKER = re.compile(r"\$\w+\$")
+END_OF_HEADER = re.compile(r"endofheader|headerend|(?:begin|start)?(?:of)?data(?:start|begin)?")
+ELAPSED_NAME = re.compile(r"xvalue|x|(?:time)?offset|rel(?:ative)?time|elapsed\w*|sec(?:ond)?s?")
+BAD_FLAG = re.compile(r"[(\[]?bad|\{.*\b(?:down|fault|stale|null|disabled)\b", re.IGNORECASE)
+BAD_QUALITY = re.compile(
+    r"bad|invalid|not? ?(?:valid|good|data|conn)|error|fail|fault|missing|offline|stale|comm",
+    re.IGNORECASE,
 )
 
 TIME_NAME = re.compile(
@@ -62,7 +77,7 @@ SUMMARY = re.compile(
 )
 _BASE_UNIT = (
     r"(?:[kmµμuhMG]?(?:W|Wh|VA|var|varh|V|A|Hz|Pa|bar|g|m|l|s|J|N|Nm|S|Ω|ohm)|[°º] ?[CF]?"
-    r"|deg ?[CF]?|[CFK]|% ?(?:RH)?|psi[ag]?|bar[ag]|rpm|ppm|ppb|mph|gpm|lpm|cfm|dBm?|lux|lx"
+    r"|deg ?[CF]?|[CFK℃℉]|% ?(?:RH)?|psi[ag]?|bar[ag]|rpm|ppm|ppb|mph|gpm|lpm|cfm|dBm?|lux|lx"
     r"|volts?|amps?|watts?|cm|in|ft|h|hr|min|t|mmHg|inHg|1(?=/))"
 )
 UNIT = re.compile(rf"{_BASE_UNIT}(?:\^?[23²³])?(?:/{_BASE_UNIT}(?:\^?[23²³])?)?", re.IGNORECASE)
