@@ -12,6 +12,7 @@ from faultwatch.app.errors import (
     ForbiddenError,
     InvalidError,
     NotFoundError,
+    TooLargeError,
     UnavailableError,
 )
 
@@ -49,6 +50,8 @@ class Client:
             raise FaultwatchError(
                 "The service wants a valid token: set FAULTWATCH_TOKEN, or pass --token."
             )
+        if response.status_code == 413:  # also from a proxy
+            raise TooLargeError(f"{self.url} takes no request of {len(content or b''):,} bytes.")
         if response.headers.get("content-type") != "application/problem+json":
             raise FaultwatchError(
                 f"{self.url} answered {response.status_code}. Is that Faultwatch?"

@@ -11,7 +11,13 @@ import numpy as np
 from faultwatch.app import replay
 from faultwatch.app.assets.schedule import FIRST_MODEL
 from faultwatch.app.client import Client, path
-from faultwatch.app.errors import FaultwatchError, ForbiddenError, InvalidError, NotFoundError
+from faultwatch.app.errors import (
+    FaultwatchError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    TooLargeError,
+)
 from faultwatch.app.inputs.files import Chunk, Table
 from faultwatch.app.queries.readings import by_name
 from faultwatch.app.times import format_time, format_times
@@ -111,9 +117,23 @@ class _Upload:
     def __init__(self, client: Client, table: Table, asset: str, report: Report) -> None:
         self.client, self.sensors, self.asset, self.report = client, table.sensors, asset, report
         self.fault: tuple[int, int, str] | None = None  # a run that the next part may continue
+        self.most: int | None = None  # readings a request
         self.known: set[tuple[str, str]] | None = None
 
     def send(self, part: Chunk) -> None:
+        """A proxy may take less than the service does, as nginx does by default."""
+        start = 0
+        while start < len(part.times):
+            piece = part[start : start + (self.most or len(part.times))]
+            try:
+                self._send(piece)
+                start += len(piece.times)
+            except TooLargeError:
+                if len(piece.times) == 1:
+                    raise
+                self.most = len(piece.times) // 2
+
+    def _send(self, part: Chunk) -> None:
         times = format_times(part.times)
         readings = [
             {"asset": self.asset, "time": time, "values": values}

@@ -1,12 +1,17 @@
-"""This process's Prometheus counters. No label holds a name that users choose."""
+"""This process's Prometheus counters. No label holds an asset's name, so their number is small."""
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Gauge, Histogram
 
 READINGS = Counter(
     "faultwatch_readings", "Readings taken, by what became of them.", ["input", "outcome"]
 )
 REJECTS = Counter(
     "faultwatch_rejected_readings", "Readings and messages that were refused.", ["input"]
+)
+TURNED_AWAY = Counter(
+    "faultwatch_turned_away",
+    "Readings, or whole requests, by token and reason.",
+    ["sender", "reason"],
 )
 SKIPPED_FIELDS = Counter("faultwatch_skipped_fields", "Line protocol string fields left out.")
 INGEST_SECONDS = Histogram(
@@ -26,6 +31,8 @@ DELIVERIES = Counter(
     "faultwatch_notifications", "Attempts to deliver a notification.", ["kind", "outcome"]
 )
 MQTT_CONNECTS = Counter("faultwatch_mqtt_connections", "Attempts to reach the broker.", ["outcome"])
+MQTT_FAILURES = Counter("faultwatch_mqtt_failures", "Trouble with the broker.", ["cause"])
+MQTT_CONNECTED = Gauge("faultwatch_mqtt_connected", "1 while connected to a broker.")
 
 # A series must exist at zero for `increase` to see its first event.
 for _input in ("json", "csv", "line", "mqtt"):

@@ -14,12 +14,7 @@ def parts(table: Table, room: Callable[[], int | None]) -> Iterator[Chunk]:
     for chunk in table.chunks(max(PART_CELLS // len(table.sensors), 1)):
         start = 0
         while start < len(chunk.times):
-            part = slice(start, start := start + (room() or len(chunk.times)))
-            yield Chunk(
-                chunk.times[part],
-                chunk.values[part],
-                None if chunk.labels is None else chunk.labels[part],
-            )
+            yield chunk[start : (start := start + (room() or len(chunk.times)))]
 
 
 def runs(times: np.ndarray, labels: np.ndarray) -> Iterator[tuple[int, int, str | None]]:

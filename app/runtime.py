@@ -9,6 +9,7 @@ from faultwatch.app.ingest.pipeline import Ingest
 from faultwatch.app.ingest.timers import Timers
 from faultwatch.app.ingest.writer import Writer
 from faultwatch.app.queries import fleet, forecasts
+from faultwatch.app.refusals import Refusals
 from faultwatch.app.routine import Routine
 from faultwatch.app.scoring.warm_up import WarmUp
 from faultwatch.app.settings import Settings
@@ -25,6 +26,7 @@ class Runtime:
     def __init__(self, db: Database, settings: Settings) -> None:
         self.db = db
         self.settings = settings
+        self.refusals = Refusals(db.clock)
         self.keyring = Keyring(db, settings)
         self.trainer = Trainer(db, settings)
         ingest = Ingest(db, settings.future_seconds, settings.cache_mb)

@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 import uvicorn
@@ -49,7 +50,7 @@ def create_app(runtime: Runtime, sign_in_links: bool = False) -> Guard:
     runtime.parts.append(Courier(runtime.db, settings.url))
     runtime.parts.append(uploads := Uploads(runtime))
     if settings.mqtt_url:
-        from faultwatch.app.inputs.mqtt import Subscriber
+        from faultwatch.app.inputs.mqtt.subscriber import Subscriber
 
         runtime.parts.append(Subscriber(runtime))
 
@@ -92,8 +93,9 @@ def create_app(runtime: Runtime, sign_in_links: bool = False) -> Guard:
         "/readings": readings.post_readings,
         "/write": influx.write,
         "/api/v2/write": influx.write,
+        "/api/v3/write_lp": influx.write_3,
     }
-    return Guard(app, routes)
+    return Guard(app, routes, urlsplit(settings.url).path)
 
 
 class Service:

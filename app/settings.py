@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+PORT = 8000
 Words = Annotated[list[str], NoDecode]
 
 
@@ -12,7 +13,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="FAULTWATCH_", env_ignore_empty=True)
 
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(PORT, ge=0, le=65535)
     database: str = "faultwatch.db"
     public_url: str | None = None
     admin_token: SecretStr | None = None
@@ -36,6 +37,12 @@ class Settings(BaseSettings):
     mqtt_client_id: str | None = None
     mqtt_group: str | None = None
     mqtt_ca_file: str | None = None
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _own_port(cls, value: object) -> object:
+        """Kubernetes sets FAULTWATCH_PORT=tcp://… in every pod beside a Service of that name."""
+        return PORT if str(value).startswith("tcp://") else value
 
     @field_validator("line_drop", "mqtt_topics", mode="before")
     @classmethod

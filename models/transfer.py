@@ -25,6 +25,13 @@ UNSOUND = 1.5
 """A sibling is left out if a sensor varies this many times as much as in most. A step of three
 standard deviations halfway through a baseline does that, and chance in 50 rows does not."""
 
+COLD = 3.0
+"""First readings show no offset if it is this many standard deviations, and they move by one part in
+this many of it. Without this, most cold starts were taken for the machine's normal."""
+
+LOAD_SHARE = 0.5
+"""Machines have a load if one principal component holds this share of their variance."""
+
 UNKNOWN_OFFSET = 3.0
 """The spread of offsets that is assumed of one sibling, in units of noise. It fades as others show it."""
 
@@ -67,15 +74,18 @@ def source_task(
     scale = np.sqrt(np.diag(_covariance([_centred(X) for X in baselines])))
     movable = movable & (scale > 0) & _is_analogue(np.vstack(baselines))
     scale = np.where(scale > 0, scale, np.inf)
-    baselines = _sound(baselines, scale, movable)
+    baselines = _with_gains(_sound(baselines, scale, movable), own, scale, movable)
     means = np.array([_mean(X) for X in baselines])
     middle = np.ma.median(np.ma.masked_invalid(means), axis=0).filled(np.nan)
     within = [_centred(X) / scale for X in baselines]
     offsets, spread = _offsets((means - middle) / scale, within, movable)
 
     seen = np.nan_to_num((_mean(own) - middle) / scale, nan=np.inf)
+    noise = _noise_of_mean(within, max(len(own), 1))
     known = np.isfinite(seen)
-    noise = _noise_of_mean(within, max(len(own), 1))[np.ix_(known, known)]
+    if 0 < len(own) < LONG:
+        known = _settled((own - middle) / scale, noise + np.diag(spread), known, movable)
+    noise = noise[np.ix_(known, known)]
     gain = np.linalg.solve(noise + np.diag(spread[known]), np.diag(spread)[known]).T
     doubt = np.sqrt(np.maximum(spread - np.diag(gain @ np.diag(spread)[known]), 0))
 
@@ -88,6 +98,47 @@ def source_task(
     stretches = [stretches[k] + draws[k] for k in random.permutation(len(stretches))]
     # Those that lack a sensor come first, so that the nearest-neighbour fill takes them as older.
     return sorted(stretches, key=lambda X: -np.isnan(X).all(axis=0).sum())
+
+
+def _settled(own: Array, covariance: Array, known: Mask, movable: Mask) -> Mask:
+    """`known`, less the sensors that are warming up: far out, given the others, and still on the move."""
+    known = known.copy()
+    while known.any():
+        precision = np.linalg.inv(covariance[np.ix_(known, known)])
+        rows = np.where(np.isnan(own), _mean(own), own)[:, known]
+        residuals = rows @ precision / np.sqrt(np.diag(precision))
+        distance = np.abs(residuals.mean(axis=0)) * movable[known]
+        worst = distance.argmax()
+        if not COLD < distance[worst] < COLD * np.ptp(residuals[:, worst]):
+            break
+        known[np.flatnonzero(known)[worst]] = False
+    return known
+
+
+def _with_gains(baselines: list[Array], own: Array, scale: Array, movable: Mask) -> list[Array]:
+    """The baselines, with each sensor following the load as steeply as on this machine, as far as its
+    own rows show that. Or siblings of several sizes would leave it room for all of them."""
+    variances, directions = np.linalg.eigh(_covariance([_centred(X) / scale for X in baselines]))
+    if len(own) < LONG or variances[-1] < max(LOAD_SHARE * variances.sum(), 1.5):
+        return baselines
+    # The load is their first principal component, as the sensors that are alike on all units show it.
+    loading = directions[:, -1] * np.sqrt(variances[-1])
+    alike = ~movable & (np.abs(loading) > LOAD_SHARE)
+    weights = loading * (alike if alike.any() else 1)
+    weights /= weights @ loading
+
+    def follow(X: Array) -> tuple[Array, Array]:
+        load = np.nan_to_num(_centred(X) / scale) @ weights
+        return load, load @ np.nan_to_num(_centred(X)) / (np.square(load) @ ~np.isnan(X) + 1e-9)
+
+    load, ours = follow(own)
+    shown = load.var() ** 2 / (load.var() ** 2 + 0.01) * len(own) / (len(own) + LONG)
+    moved = movable & ~np.isnan(own).all(axis=0)
+    followed = map(follow, baselines)
+    return [
+        X + np.outer(load, shown * (ours - theirs) * moved)
+        for X, (load, theirs) in zip(baselines, followed, strict=True)
+    ]
 
 
 def _offsets(means: Array, within: list[Array], movable: Mask) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ class Receiver:
                     receiver.messages.append(json.loads(body))
                 self.send_response(status)
                 self.end_headers()
+                self.wfile.write(b'{"requestId": "1"}')  # Opsgenie's clients look for one
 
             def log_message(self, *_):
                 pass

@@ -33,6 +33,8 @@ def configure(tx: Tx, name: str, change: SettingsChange) -> dict[str, Any]:
         )
     apply(tx, asset, kind, own)
     view = fleet.views(tx, [asset])[0]
+    if kind:
+        view |= kind.notice(given, kind.settings)
     return schedule.with_notice(asset, view) if asset.wanted > retrained else view
 
 
@@ -98,6 +100,9 @@ def _learn_longer(tx: Tx, asset: Asset) -> None:
 
 def _meet_siblings(tx: Tx, asset: Asset, kind: types.Type | None) -> None:
     """Retrain, if what it learns from its siblings has changed."""
+    if asset.state.former_siblings and kind is None:
+        return
+    asset.state.former_siblings = []
     state, (siblings, faults) = asset.state, kind.offer_to(asset) if kind else (0, 0)
     before, state.siblings, state.shared_faults = (
         (state.siblings, state.shared_faults),

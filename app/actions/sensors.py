@@ -34,7 +34,9 @@ def add(tx: Tx, name: str, new: NewSensor) -> dict[str, Any]:
 
 def change(tx: Tx, name: str, sensor: str, new: SensorChange) -> dict[str, Any]:
     asset = assets.load(tx, name, lock=True)
-    return _set(tx, asset, _sensor(asset, sensor), new)
+    view, kind = _set(tx, asset, _sensor(asset, sensor), new), types.of(tx, asset)
+    given = new.model_dump(exclude_unset=True)
+    return (kind.notice(given, kind.features.get(sensor, {})) if kind else {}) | view
 
 
 def retire(tx: Tx, name: str, sensor: str) -> None:

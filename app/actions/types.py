@@ -68,10 +68,10 @@ def remove_sensor(tx: Tx, name: str, sensor: str) -> None:
 
 def delete(tx: Tx, name: str) -> None:
     """Its members keep their settings, which become their own, and their models."""
-    types.load(tx, name)
-    _release(tx, name)
+    kind = types.load(tx, name)
+    _release(tx, kind)
     tx.conn.execute(tables.types.delete().where(tables.types.c.name == name))
-    _release(tx, name)  # any that joined meanwhile
+    _release(tx, kind)  # any that joined meanwhile
 
 
 def listing(tx: Tx, name: str | None = None) -> list[dict[str, Any]]:
@@ -117,11 +117,14 @@ def _update_or_skip(db: Database, actor: str, asset_id: int) -> None:
             configuration.store(tx, asset, types.of(tx, asset))
 
 
-def _release(tx: Tx, name: str) -> None:
-    for asset in assets.load_many(tx, tables.assets.c.type == name, lock=True):
+def _release(tx: Tx, kind: types.Type) -> None:
+    for asset in assets.load_many(tx, tables.assets.c.type == kind.name, lock=True):
         asset.settings = asset.settings.model_copy(update={"type": None})
         kept = {*asset.own.split(), *asset.settings.model_dump(exclude_defaults=True)} - {"type"}
-        asset.own, asset.state.siblings, asset.state.shared_faults = " ".join(sorted(kept)), 0, 0
+        asset.own, state = " ".join(sorted(kept)), asset.state
+        if state.siblings and types.starts_from_siblings(tx, asset):
+            state.former_siblings = [key for key, _ in kind.baselines if key != asset.id]
+        state.siblings, state.shared_faults = state.siblings * bool(state.former_siblings), 0
         for sensor in asset.sensors:
             _mark_own(
                 tx, asset.id, sensor, " ".join(sorted({*sensor.own.split(), *_set_on(sensor)}))

@@ -30,24 +30,25 @@ def review(
     start: int,
     end: int | None = None,
     announce_past: bool = False,
+    most: int | None = None,
 ) -> None:
     """File the anomalies from `start` to `end`. Stored scores stay as they are.
 
     With no `end` it goes up to the newest reading, and what is still out there becomes active.
-    Faults that are over notify only with `announce_past`.
+    Faults that are over notify only with `announce_past`. `most` readings are judged, or `reach`.
     """
     last = asset.state.settled if end is None else end
     changes = [
         p.start for p in asset.state.periods if p.kind == "change" and start < p.start <= last
     ]
     if changes:  # maintenance ends the faults that stood at its time
-        review(tx, asset, model, start, max(changes) - 1, announce_past)
+        review(tx, asset, model, start, max(changes) - 1, announce_past, most)
         start = max(changes)
     live = _judge(tx, asset, model)
     replay = anomalies.Replay(
         replace(live, quiet=not announce_past or start <= asset.state.backfilled)
     )
-    for _, _, scored in _pages(live, model, start, end):
+    for _, _, scored in _pages(live, model, start, end, most):
         if scored:
             replay.feed(scored)
     replay.finish(end is None, live)
@@ -80,12 +81,12 @@ def _judge(tx: Tx, asset: Asset, model: Model | None) -> Judge:
 
 
 def _pages(
-    judge: Judge, model: Model | None, start: int, end: int | None
+    judge: Judge, model: Model | None, start: int, end: int | None, most: int | None = None
 ) -> Iterator[tuple[Rows, Conditioned, Scored | None]]:
     tx, asset = judge.tx, judge.asset
     end = asset.state.settled if end is None else end
     rows = judge.rules.scans(
-        stored.read(tx, asset.id, asset.width, start, end, reach(asset), newest=True)
+        stored.read(tx, asset.id, asset.width, start, end, most or reach(asset), newest=True)
     ).rows
     if len(rows):
         stream = Stream.open(tx, asset, judge.rules, model, int(rows.times[0]))

@@ -64,13 +64,18 @@ def shelve_many(caller: Operator, many: schemas.ManyShelved) -> Any:
     return _each(caller, many, lambda tx, key: decisions.shelve(tx, key, many.until, many.reason))
 
 
-@router.post("/alarms/label", response_model=schemas.Page[schemas.Alarm])
+@router.post("/alarms/label", response_model=schemas.Labelled)
 def label_many(caller: Operator, many: schemas.ManyLabelled) -> Any:
     """Each gets a label of its own."""
-    same = many.model_dump(exclude={"alarms"})
-    return _each(
-        caller, many, lambda tx, key: labelling.create(tx, schemas.NewLabel(alarm=key, **same))
-    )
+    same, overruled = many.model_dump(exclude={"alarms"}), []
+
+    def label(tx: Tx, key: int) -> None:
+        if labelling.create(tx, schemas.NewLabel(alarm=key, **same))["overlaps"]:
+            overruled.append(str(key))
+
+    answer = _each(caller, many, label)
+    warning = f"Alarm {', '.join(overruled)} has another label: undo it, as a fault or ignore beats normal."
+    return answer | {"message": warning if overruled else None}
 
 
 def _each(caller: Caller, many: schemas.Many, answer: Callable[[Tx, int], object]) -> Any:

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from faultwatch.app import limits
 from faultwatch.app.api import problems
-from faultwatch.app.errors import InvalidError, TooLargeError, UnavailableError
+from faultwatch.app.errors import TooLargeError, UnavailableError
 
 log = logging.getLogger("faultwatch.access")
 
@@ -18,8 +18,10 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, reading_routes: Mapping[str, Endpoint]) -> None:
-        """A POST to `reading_routes` is answered here: routing it would cost more than scoring it."""
+    def __init__(self, app: ASGIApp, reading_routes: Mapping[str, Endpoint], root: str) -> None:
+        """A POST to `reading_routes` is answered here: routing it would cost more than scoring it.
+        `root` is the sub-path that people reach the service under, which a proxy may or may not strip."""
+        self.root = root
         self.app = app
         self.reading_routes = reading_routes
         self.in_flight = 0
@@ -28,7 +30,10 @@ class Guard:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         # Routes match the path as it was sent, so that a name may hold an encoded slash.
-        path = scope["path"] = scope["raw_path"].decode("latin-1")
+        path = scope["raw_path"].decode("latin-1")
+        if self.root and f"{path}/".startswith(f"{self.root}/"):
+            path = path.removeprefix(self.root) or "/"
+        scope["root_path"], scope["path"] = self.root, self.root + path
         takes_readings = scope["method"] == "POST" and self.reading_routes.get(path)
         limit = limits.BODY_BYTES if takes_readings else limits.SMALL_BODY_BYTES
         started, received, held, status = time.monotonic(), 0, 0, 500
@@ -53,8 +58,8 @@ class Guard:
                 async with asyncio.timeout(started + limits.BODY_SECONDS - time.monotonic()):
                     message = await receive()
             except TimeoutError:
-                raise InvalidError(
-                    f"The body must arrive within {limits.BODY_SECONDS} seconds."
+                raise UnavailableError(
+                    f"The body must arrive within {limits.BODY_SECONDS} seconds. Try again."
                 ) from None
             complete = not message.get("more_body")
             received += (size := len(message.get("body", b"")))

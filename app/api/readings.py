@@ -17,7 +17,7 @@ from faultwatch.app.api.parameters import AssetName, Format, From, Pages, To
 from faultwatch.app.api.problems import problem
 from faultwatch.app.assets import records as assets
 from faultwatch.app.db.database import to_json
-from faultwatch.app.errors import InvalidError, TooLargeError
+from faultwatch.app.errors import FaultwatchError, InvalidError, TooLargeError
 from faultwatch.app.ingest.batch import REJECTED, Batch, Outcome
 from faultwatch.app.inputs import json_readings
 from faultwatch.app.queries import readings
@@ -85,6 +85,14 @@ _DOCUMENTATION = {
 @router.post("/readings", response_model=schemas.Receipt, openapi_extra=_DOCUMENTATION)
 async def post_readings(request: Request) -> Response:
     """Store and score one reading, a list, or an exported file. The answer comes after the commit."""
+    try:
+        return await _take(request)
+    except FaultwatchError as error:
+        intake.note_refusal(request, error)
+        raise
+
+
+async def _take(request: Request) -> Response:
     caller = await authorise(request, "ingest")
     query = dict(request.query_params) if request.scope["query_string"] else {}
     body = await intake.read_body(request)
@@ -102,8 +110,7 @@ async def post_readings(request: Request) -> Response:
         # All that `import` needs to know of an asset, for a token that may not read it.
         extra["timezone"] = await run_in_threadpool(caller.runtime.timezone, asset)
     batch.history = bool(_flag(query, "history"))
-    intake.keep_permitted(caller, batch)
-    return _receipt(await caller.runtime.writer.write(batch, source), extra)
+    return _receipt(await intake.store(caller, batch, source), extra)
 
 
 @router.get("/readings", response_model=schemas.Page[schemas.Reading], responses=downloads.DECLARED)

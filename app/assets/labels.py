@@ -24,6 +24,17 @@ def listing(tx: Tx, asset: str | None, paging: Paging) -> dict[str, Any]:
     return paging.fetch(tx, query, [labels.c.id], view)
 
 
+_LATER = labels.alias("later")
+# Naming an alarm's fault anew corrects the name. Undo that, and the first counts again.
+CORRECTED = (labels.c.kind == "fault") & sa.exists().where(
+    _LATER.c.alarm_id == labels.c.alarm_id,
+    _LATER.c.id > labels.c.id,
+    _LATER.c.kind == "fault",
+    _LATER.c.name.is_not(None),
+    _LATER.c.asset_id == labels.c.asset_id,
+)
+
+
 def fetch(tx: Tx, label_id: int) -> dict[str, Any]:
     for row in tx.conn.execute(QUERY.where(labels.c.id == label_id)):
         return view(row)
@@ -33,6 +44,12 @@ def fetch(tx: Tx, label_id: int) -> dict[str, Any]:
 def find(tx: Tx, asset: Asset, start: int, end: int) -> list[dict[str, Any]]:
     query = QUERY.where(labels.c.asset_id == asset.id, overlaps(start, end)).order_by(labels.c.id)
     return [view(row) for row in tx.conn.execute(query)]
+
+
+def standing(tx: Tx, asset: Asset, end: int) -> list[dict[str, Any]]:
+    """Those that models learn from."""
+    query = QUERY.where(labels.c.asset_id == asset.id, labels.c.start_time <= end, ~CORRECTED)
+    return [view(row) for row in tx.conn.execute(query.order_by(labels.c.id))]
 
 
 def ranges(tx: Tx, asset: Asset, *kinds: str) -> list[Span]:

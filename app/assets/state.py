@@ -119,6 +119,8 @@ class State:
 
     # Checksums of the baselines and the fault labels that its siblings offer it. 0 for none.
     siblings: int = 0
+    # Those that it was starting from when its type was deleted. It goes on learning from them.
+    former_siblings: list[int] = field(default_factory=list)
     shared_faults: int = 0
 
     def slots(self, kind: InstrumentFault) -> list[int]:

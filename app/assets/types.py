@@ -42,6 +42,12 @@ class Type:
         faults = [entry for entry in self.faults if entry[0] != asset.id]
         return _checksum(baselines), _checksum(faults)
 
+    def notice(self, given: dict[str, Any], own: dict[str, Any]) -> dict[str, str]:
+        """A `message`, if a member has emptied a setting that is among the type's `own`."""
+        kept = [key.replace("_", " ") for key in own if key in given and given[key] is None]
+        text = f"It now follows the type {self.name!r} in: {', '.join(kept)}. Only the type can drop that."
+        return {"message": text} if kept else {}
+
 
 def load(
     tx: Tx, name: str, lock: bool = False, missing: type[FaultwatchError] = NotFoundError
@@ -97,6 +103,7 @@ def recount(tx: Tx, name: str | None) -> None:
 
     query = sa.select(label_table.c.name, label_table.c.asset_id, label_table.c.id).join(assets)
     query = query.where(members, label_table.c.kind == "fault", assets.c.model.is_not(None))
+    query = query.where(~labels.CORRECTED)
     by_name: dict[str | None, list[list[int]]] = {}
     for fault, *entry in tx.conn.execute(query.order_by(label_table.c.id)):
         by_name.setdefault(fault, []).append(entry)

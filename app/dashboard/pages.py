@@ -21,6 +21,7 @@ from faultwatch.app.db.paging import Paging
 from faultwatch.app.limits import PAGE_ITEMS
 from faultwatch.app.notifications import destinations
 from faultwatch.app.queries import alarm_lists, overview, report
+from faultwatch.app.refusals import REASONS
 from faultwatch.app.schemas import AlarmKind, AssetSettings, Priority
 from faultwatch.app.times import EARLIEST, EPOCH, LATEST, MICROSECOND, format_time
 
@@ -172,6 +173,22 @@ def type_page(request: Request, caller: Viewer, name: PathName) -> Response:
 def import_page(request: Request, caller: Admin) -> Response:
     with caller.read() as tx:
         return page("import.html", request, caller, tx, zones=zones(), **_groups(tx))
+
+
+@router.get("/ui/inputs")
+def inputs_page(request: Request, caller: Viewer) -> Response:
+    found = caller.runtime.refusals
+    with caller.read() as tx:
+        return page(
+            "inputs.html",
+            request,
+            caller,
+            tx,
+            refusals=found.listing(),
+            reasons=REASONS,
+            mqtt=bool(caller.runtime.settings.mqtt_url),
+            broker_trouble=found.broker_trouble,
+        )
 
 
 @router.get("/ui/admin")

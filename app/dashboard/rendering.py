@@ -1,5 +1,6 @@
 """Turning templates, and errors on the way to them, into pages."""
 
+import secrets
 from collections.abc import Callable, Coroutine
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,8 @@ from faultwatch.app.db.database import Tx
 from faultwatch.app.errors import FaultwatchError, UnauthenticatedError
 from faultwatch.app.queries import alarm_lists
 
+# Our forms repeat this cookie's value, which no other site can read.
+FORM_COOKIE = "faultwatch_form"
 # Plotly adds an empty <style> element, and fills it through the CSS object model.
 _EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 HEADERS = {
@@ -45,8 +48,13 @@ for _name in ("score", "count", "moment", "duration", "sentence", "segment", "lo
     _templates.filters[_name] = getattr(wording, _name)
 
 
-def render(template: str, status: int = 200, **context: Any) -> Response:
-    return HTMLResponse(_templates.get_template(template).render(context), status, HEADERS)
+def render(template: str, request: Request, status: int = 200, **context: Any) -> Response:
+    key = request.cookies.get(FORM_COOKIE) or secrets.token_urlsafe()
+    context |= {"root": request.scope["root_path"], "form_key": key}
+    response = HTMLResponse(_templates.get_template(template).render(context), status, HEADERS)
+    if FORM_COOKIE not in request.cookies:
+        response.set_cookie(FORM_COOKIE, key, httponly=True, samesite="lax")
+    return response
 
 
 def page(template: str, request: Request, caller: Caller, tx: Tx, **context: Any) -> Response:
@@ -60,6 +68,8 @@ def page(template: str, request: Request, caller: Caller, tx: Tx, **context: Any
     identity = caller.identity
     return render(
         template,
+        request,
+        troubles=caller.runtime.refusals.troubles(),
         me=identity,
         operator=identity.may("operator"),
         admin=identity.may("admin"),
@@ -82,8 +92,8 @@ def reader_zone(request: Request) -> str:
     return zone if zone in zones() else "UTC"
 
 
-def redirect(path: str) -> Response:
-    return RedirectResponse(path, 303, HEADERS)
+def redirect(request: Request, path: str) -> Response:
+    return RedirectResponse(request.scope["root_path"] + path, 303, HEADERS)
 
 
 class PageRoute(APIRoute):
@@ -99,14 +109,18 @@ class PageRoute(APIRoute):
                 return await handler(request)
             except UnauthenticatedError:
                 query = request.scope["query_string"].decode("latin-1")
-                here = request.scope["path"] + (f"?{query}" if query else "")
+                here = request.scope["path"].removeprefix(request.scope["root_path"]) + (
+                    f"?{query}" if query else ""
+                )
                 why = {"next": here} if here != "/" else {}
                 why |= {"ended": "true"} if COOKIE in request.cookies else {}
-                return redirect("/sign-in" + f"?{urlencode(why)}" * bool(why))
+                return redirect(request, "/sign-in" + f"?{urlencode(why)}" * bool(why))
             except RequestValidationError:
-                return render("error.html", 422, code=422, detail="This address cannot be read.")
+                return render(
+                    "error.html", request, 422, code=422, detail="This address cannot be read."
+                )
             except FaultwatchError as error:
                 code = STATUSES[type(error)]
-                return render("error.html", code, code=code, detail=str(error))
+                return render("error.html", request, code, code=code, detail=str(error))
 
         return handle

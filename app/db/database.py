@@ -28,6 +28,11 @@ LOCK_SECONDS = 3
 # start it afresh by their number, and large ones, which repeat their pages, only by its size.
 CHECKPOINT_COMMITS = 100
 IDLE_LOG_BYTES = 2**20
+# The second is so that a replica that freezes does not keep its assets locked.
+_TIMEOUTS = (
+    f"SELECT set_config('lock_timeout', '{LOCK_SECONDS}s', %(local)s), "
+    "set_config('idle_in_transaction_session_timeout', '120s', %(local)s)"
+)
 
 
 @dataclass(slots=True)
@@ -247,7 +252,9 @@ class Database:
 
     def _postgres_engine(self) -> sa.Engine:
         try:
-            engine = self._engine(connect_timeout=LOCK_SECONDS, tcp_user_timeout=15_000)
+            engine = self._engine(
+                connect_timeout=LOCK_SECONDS, tcp_user_timeout=15_000, client_encoding="utf8"
+            )
         except ModuleNotFoundError:
             raise InvalidError(
                 "PostgreSQL needs the `postgres` extra: install Faultwatch with [postgres]."
@@ -255,10 +262,20 @@ class Database:
 
         @sa.event.listens_for(engine, "connect")
         def configure(connection: Any, _: object) -> None:
-            connection.execute(f"SET lock_timeout = '{LOCK_SECONDS}s'")
-            # A replica that freezes must not keep its assets locked.
-            connection.execute("SET idle_in_transaction_session_timeout = '120s'")
+            # A pooler such as PgBouncer makes up a process id. It may hand each transaction to
+            # another session, so nothing can be prepared or set for longer than one.
+            [process] = connection.execute("SELECT pg_backend_pid()").fetchone()
+            if process == connection.info.backend_pid:
+                connection.execute(_TIMEOUTS, {"local": False})
+            else:
+                connection.prepare_threshold = None
             connection.commit()
+
+        @sa.event.listens_for(engine, "begin")
+        def configure_pooled(conn: sa.Connection) -> None:
+            connection: Any = conn.connection.driver_connection
+            if connection.prepare_threshold is None:
+                connection.execute(_TIMEOUTS, {"local": True})
 
         return engine
 

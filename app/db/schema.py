@@ -15,6 +15,8 @@ from faultwatch.app.db.database import Database
 from faultwatch.app.errors import ConflictError, InvalidError
 
 _MIGRATION_LOCK = 0x6661756C74  # "fault"
+_OLDEST_SQLITE = (3, 35)  # for RETURNING
+_OLDEST_POSTGRESQL = (10,)  # the oldest that psycopg supports
 
 
 def alembic_config(connection: sa.Connection | None = None) -> Config:
@@ -26,12 +28,18 @@ def alembic_config(connection: sa.Connection | None = None) -> Config:
 
 def migrate(db: Database) -> None:
     """Apply the migrations in one transaction. Replicas that start together take turns."""
+    if db.path and sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise InvalidError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Faultwatch needs 3.35 or later. "
+            "Use a Python from `uv python install`, which brings its own, or PostgreSQL."
+        )
     try:
         if db.path and not db.path.exists():
             db.path.parent.mkdir(parents=True, exist_ok=True)
             db.path.touch(mode=0o600)
         with db.write() as tx:
             if not tx.on_sqlite:
+                _refuse_unfit(db, tx.conn)
                 tx.conn.execute(sa.text("SET LOCAL lock_timeout = 0"))
                 tx.conn.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config = alembic_config(tx.conn)
@@ -46,6 +54,16 @@ def migrate(db: Database) -> None:
                 conn.exec_driver_sql("PRAGMA journal_mode=WAL")
     except (OSError, sa.exc.DBAPIError, sqlite3.DatabaseError) as error:
         raise InvalidError(f"Cannot use {db}: {getattr(error, 'orig', error)}") from None
+
+
+def _refuse_unfit(db: Database, conn: sa.Connection) -> None:
+    if (conn.dialect.server_version_info or ()) < _OLDEST_POSTGRESQL:
+        raise InvalidError(f"{db} is older than PostgreSQL 10: upgrade it.")
+    if (encoding := conn.scalar(sa.text("SHOW server_encoding"))) != "UTF8":
+        raise InvalidError(
+            f"{db} is in {encoding}, which cannot hold every name. Make one with `createdb -E UTF8 "
+            "-T template0 --locale=C NAME`, and move any data there with pg_dump."
+        )
 
 
 def _shrink(path: Path) -> None:

@@ -274,8 +274,18 @@ outbox = Table(
     Column("attempts", Integer, nullable=False, default=0),
     # Queued by a release that promised never to drop it.
     Column("permanent", Boolean),
+    # The parts that are still to be sent, once some have been.
+    Column("owed", JSON),
     Index("ix_outbox_destination", "destination_id", "id"),
     sqlite_autoincrement=True,
+)
+
+# What each MQTT session is subscribed to.
+subscriptions = Table(
+    "subscriptions",
+    metadata,
+    Column("client", Text, primary_key=True),
+    Column("topic", Text, primary_key=True),
 )
 
 tokens = Table(

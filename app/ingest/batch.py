@@ -13,6 +13,7 @@ from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.times import Times
 
 NO_TIME = -(2**62)  # the server stamps these readings
+SAME_READING = NO_TIME + 1  # and these get the time of their asset's untimed reading before
 REJECTED, ACCEPTED, DUPLICATE, REPLACED = range(4)
 
 

@@ -18,7 +18,15 @@ from faultwatch.app.db.database import Database, Tx
 from faultwatch.app.db.rows import Record, Rows
 from faultwatch.app.errors import TooLargeError, UnavailableError
 from faultwatch.app.ingest import journal
-from faultwatch.app.ingest.batch import ACCEPTED, NO_TIME, Batch, Block, Outcome, by_asset
+from faultwatch.app.ingest.batch import (
+    ACCEPTED,
+    NO_TIME,
+    SAME_READING,
+    Batch,
+    Block,
+    Outcome,
+    by_asset,
+)
 from faultwatch.app.ingest.monitor import Monitor
 from faultwatch.app.ingest.monitors import Monitors
 from faultwatch.app.times import EARLIEST, SECOND, format_time
@@ -205,9 +213,9 @@ def _take(tx: Tx, monitor: Monitor, parts: list[Block], outcome: Outcome, histor
             index[order],
         )
 
-    if count := np.count_nonzero(unstamped := times == NO_TIME):
-        times = times.copy()
-        times[unstamped] = max(tx.now, (asset.last_time or 0) + 1) + np.arange(count)
+    if np.count_nonzero(unstamped := times <= SAME_READING):
+        times, later = times.copy(), np.cumsum(times[unstamped] == NO_TIME).clip(1) - 1
+        times[unstamped] = max(tx.now, (asset.last_time or 0) + 1) + later
     if np.count_nonzero(times[1:] < times[:-1]):
         order = np.argsort(times, kind="stable")
         times, values, index = times[order], values[order], index[order]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,15 @@ import numpy as np
 from faultwatch.app import limits, metrics
 from faultwatch.app.arrays import Floats
 from faultwatch.app.errors import InvalidError
-from faultwatch.app.ingest.batch import NO_TIME, Batch
+from faultwatch.app.ingest.batch import NO_TIME, SAME_READING, Batch
 from faultwatch.app.times import EARLIEST, LATEST, Times
 
 NANOSECONDS = {
-    **dict.fromkeys(("n", "ns"), 1),
-    **dict.fromkeys(("u", "us"), 10**3),
-    **{"ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9},
+    **dict.fromkeys(("n", "ns", "nanosecond"), 1),
+    **dict.fromkeys(("u", "us", "microsecond"), 10**3),
+    **dict.fromkeys(("ms", "millisecond"), 10**6),
+    **dict.fromkeys(("s", "second"), 10**9),
+    **{"m": 60 * 10**9, "h": 3600 * 10**9, "auto": 0},  # the last goes by each time's size
 }
 
 # The limit for one line. Lines are also read about this much at a time, so that memory stays flat.
@@ -39,6 +42,7 @@ _SHAPE = "a line looks like `pump,asset=pump-1 pressure=3.1,current=11.8 1777629
 class Naming:
     asset_tag: str = "asset"
     drop: tuple[str, ...] = ()  # tags, and `measurement`
+    asset: str | None = None  # of lines that have no such tag
 
     def names(self, head: str) -> tuple[str, str] | None:
         """The asset, and what goes before each field's name. None if the tags cannot be read."""
@@ -46,7 +50,8 @@ class Naming:
         if match is None:
             return None
         tags = dict(_TAG.findall(match[2]))
-        asset = tags.pop(self.asset_tag, None)
+        tag = tags.pop(self.asset_tag, None)
+        asset = _ESCAPE.sub(r"\1", tag) if tag else self.asset
         # Commas and equals signs stay escaped, or two series could come to one name.
         parts = [f"{key}={value}" for key, value in sorted(tags.items()) if key not in self.drop]
         if "measurement" not in self.drop or not (asset or parts):
@@ -54,7 +59,7 @@ class Naming:
         series = ",".join(parts).replace("\\ ", " ")
         if asset is None:
             return series, ""
-        return _ESCAPE.sub(r"\1", asset), f"{series}." if series else ""
+        return asset, f"{series}." if series else ""
 
 
 def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
@@ -84,7 +89,26 @@ def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
         lines = _Lines(index[values >= 0], heads, stamps, cells)
         for shape, alike in _by_keys(keys, values[values >= 0], lines):
             _add(batch, shape, alike, NANOSECONDS[precision], naming)
+    if len(batch.blocks) > 1:
+        _join_untimed(batch)
     return batch
+
+
+def _join_untimed(batch: Batch) -> None:
+    """An asset's untimed lines make one reading, until a field comes again."""
+    lines = [
+        (int(block.index[row]), block, row)
+        for block in batch.blocks
+        for row in np.flatnonzero(block.times == NO_TIME).tolist()
+    ]
+    fields: dict[str, set[str]] = {}
+    for _, block, row in sorted(lines, key=itemgetter(0)):
+        known = fields.setdefault(block.assets[row], set())
+        if known and known.isdisjoint(block.sensors):
+            block.times[row] = SAME_READING
+        else:
+            known.clear()
+        known.update(block.sensors)
 
 
 class _Lines(NamedTuple):
@@ -180,16 +204,26 @@ def _number(cell: str, row: int, problems: dict[int, str]) -> float:
 def _times(stamps: Sequence[str], unit: int, problems: dict[int, str]) -> Times:
     with suppress(TypeError, ValueError, OverflowError):
         numbers = np.asarray(stamps, np.int64)
-        if 10**16 <= int(numbers.min()) * unit <= int(numbers.max()) * unit < 2**63:
-            return numbers * unit // 1000
+        least, most = int(numbers.min()), int(numbers.max())
+        common = unit or _unit_of(most)
+        if (
+            common == (unit or _unit_of(least))
+            and 10**16 <= least * common <= most * common < 2**63
+        ):
+            return numbers * common // 1000
     return np.array([_time(stamp, unit, row, problems) for row, stamp in enumerate(stamps)])
+
+
+def _unit_of(stamp: int) -> int:
+    """InfluxDB 3's rule for `precision=auto`."""
+    return next((unit for unit in (10**9, 10**6, 10**3) if abs(stamp) * unit < 5 * 10**18), 1)
 
 
 def _time(stamp: str, unit: int, row: int, problems: dict[int, str]) -> int:
     if not stamp:
         return NO_TIME
     try:
-        micros = int(stamp) * unit // 1000
+        micros = int(stamp) * (unit or _unit_of(int(stamp))) // 1000
         # Today's time in a coarser unit, taken for nanoseconds, would fold readings into one.
         if EARLIEST <= micros <= LATEST and not (unit == 1 and 10**6 <= micros < 10**13):
             return micros

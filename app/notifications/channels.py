@@ -1,6 +1,10 @@
-"""Sending one message by Standard Webhooks, Alertmanager or Apprise."""
+"""Sending a message by Standard Webhooks, Alertmanager or Apprise."""
 
-from functools import cache
+import re
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import httpx
@@ -12,6 +16,12 @@ from faultwatch.app.times import SECOND, format_time, to_datetime
 TIMEOUT_SECONDS = 10
 # Alertmanager resolves an alert that is not repeated, so each says how long it is good for.
 ALERT_LIFE = 600 * SECOND
+# It takes an end that is ahead of its own clock for an alert that still fires, so ends are dated back.
+CLOCK_ERROR = 60 * SECOND
+# Of the alarms in one body. With its text, that stays under the 20 kB that Standard Webhooks advises.
+ALARMS_BYTES = 12_000
+
+Part = Callable[[], None]
 
 
 class DeliveryError(Exception):
@@ -22,17 +32,17 @@ class DeliveryError(Exception):
         self.status = status
 
 
-def send(destination: Any, message: Message, now: int) -> None:
-    try:
-        _CHANNELS[destination.kind](destination, message, now)
-    except DeliveryError:
-        raise
-    except (
-        Exception
-    ) as error:  # Apprise alone has a hundred plug-ins, each with its own ways to fail
-        raise DeliveryError(
-            f"The receiver could not be reached ({type(error).__name__})."
-        ) from None
+def parts(destination: Any, message: Message, now: int) -> dict[str, Part]:
+    """The calls that deliver a message, by "recipient/number". Each may fail and be repeated alone."""
+    if destination.kind == "apprise":
+        return {
+            f"{who}/{number}": part
+            for who, service in enumerate(_recipients(destination.url))
+            for number, part in enumerate(_apprise_parts(service, message))
+        }
+    send = _webhook if destination.kind == "webhook" else _alertmanager
+    pieces = enumerate(message.split(ALARMS_BYTES))
+    return {f"0/{number}": partial(send, destination, piece, now) for number, piece in pieces}
 
 
 def _webhook(destination: Any, message: Message, now: int) -> None:
@@ -67,9 +77,9 @@ def _alertmanager(destination: Any, message: Message, now: int) -> None:
                 **{name: alarm[name] for name in ("priority", "area") if alarm.get(name)},
                 **{name: f"{alarm[name]:.3g}" for name in ("score", "peak_score") if alarm[name]},
             },
-            "startsAt": min(alarm["created"], format_time(now)),
+            "startsAt": min(alarm["created"], format_time(now - CLOCK_ERROR)),
             "endsAt": format_time(
-                now if alarm["end"] or alarm["shelved_until"] else now + ALERT_LIFE
+                now - CLOCK_ERROR if alarm["end"] or alarm["shelved_until"] else now + ALERT_LIFE
             ),
             "generatorURL": message.link(alarm),
         }
@@ -79,15 +89,68 @@ def _alertmanager(destination: Any, message: Message, now: int) -> None:
     _post(f"{base}/api/v2/alerts", to_json(alerts), {})
 
 
-def _apprise(destination: Any, message: Message, now: int) -> None:
+def _recipients(url: str) -> Iterator[Any]:
+    """Apprise's service for each recipient by itself, since it reports only whether all succeeded."""
+    import apprise
+
+    service: Any
+    for service in apprise.Apprise(url):
+        targets = getattr(service, "targets", None)
+        if service.protocol == "mailto":
+            copies = sorted({*service.cc, *service.bcc} - {address for _, address in targets or ()})
+            targets = [*service.targets, *((False, address) for address in copies)]
+            service.cc, service.bcc = set(), set()
+        elif (
+            _keeps_incidents(service)
+            or not isinstance(targets, list)
+            or len(service) != len(targets)
+        ):
+            targets = None
+        if not targets:
+            yield service
+        for target in targets or ():
+            alone = copy(service)
+            alone.targets = [target]
+            yield alone
+
+
+def _keeps_incidents(service: Any) -> bool:
+    return service.secure_protocol in ("pagerduty", "opsgenie")
+
+
+def _apprise_parts(service: Any, message: Message) -> list[Part]:
+    if not _keeps_incidents(service):
+        return [partial(_apprise, service, message)]
+    # An incident for each alarm, as those that began together need not end together.
+    each = [replace(message, alarms=[alarm]) for alarm in message.alarms]
+    if message.event == "test":
+        each.append(replace(message, event="cleared"))
+    return [partial(_incident, copy(service), one) for one in each]
+
+
+def _incident(service: Any, message: Message) -> None:
+    [alarm] = message.alarms
+    key = f"faultwatch-{alarm['id']}-{re.sub(r'[^0-9]', '', alarm['created'])}"
+    if service.secure_protocol == "pagerduty":
+        service.dedup, service.action = key, "map"
+        return _apprise(service, message)
+    service.alias = key
+    if message.event != "cleared":
+        return _apprise(service, message)
+    # Apprise closes only by ids that it has kept on disk, and our replicas share no disk.
+    from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
+
+    url = f"{OPSGENIE_API_LOOKUP[service.region_name]}/{key}/close?identifierType=alias"
+    return _post(url, b'{"source":"Faultwatch"}', {"authorization": f"GenieKey {service.apikey}"})
+
+
+def _apprise(service: Any, message: Message) -> None:
     import apprise
 
     kind = apprise.NotifyType.SUCCESS if message.event == "cleared" else apprise.NotifyType.WARNING
     # Saying that the body is text makes Apprise escape it for services that take HTML.
     text = apprise.NotifyFormat.TEXT
-    if not apprise.Apprise(destination.url).notify(
-        message.text, message.title, kind, body_format=text
-    ):
+    if not apprise.Apprise(service).notify(message.text, message.title, kind, body_format=text):
         raise DeliveryError("The service refused the message, or could not be reached.")
 
 
@@ -103,6 +166,3 @@ def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
             raise DeliveryError(
                 f"The receiver answered {response.status_code}.", response.status_code
             )
-
-
-_CHANNELS = {"webhook": _webhook, "alertmanager": _alertmanager, "apprise": _apprise}

@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from faultwatch.app.alarms.outbox import trim
 from faultwatch.app.db.database import Database, Tx
 from faultwatch.app.db.tables import alarms as alarm_table
 from faultwatch.app.db.tables import destinations, outbox, told
-from faultwatch.app.notifications import channels, escalation
+from faultwatch.app.notifications import delivery, escalation
 from faultwatch.app.notifications.message import Message
 from faultwatch.app.routine import Routine
 from faultwatch.app.schemas import Alarm
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 LEASE = 30 * SECOND
 REPEAT = 30 * SECOND  # of active alarms, to Alertmanager
 LONGEST_BACK_OFF = 60 * SECOND
+# At a recipient that fails while the others do not: about a quarter of an hour, to outlast greylisting.
+ATTEMPTS_AT_ONE = 20
 _LOOK_AHEAD = 500
 
 
@@ -32,7 +35,7 @@ class Courier:
         self._site = site
         self._stopping = False
         # A thread for each destination at work, so that a slow receiver delays no other.
-        self._pool = ThreadPoolExecutor(8, "courier")
+        self._pool = ThreadPoolExecutor(256, "courier")
         self._serving: dict[int, Future[None]] = {}
         self._routine = Routine("courier", self.step, 0.5)
 
@@ -75,21 +78,25 @@ class Courier:
                 destination = tx.conn.execute(claim.returning(destinations)).first()
                 if destination is None:
                     return
-                row = _next(tx, destination_id)
+                row, held = _next(tx, destination_id)
                 message = self._message(row) if row else self._repetition(tx, destination)
                 if message is None:
                     tx.conn.execute(this.values(lease_until=tx.now + SECOND // 4))
                     return
-            error = _attempt(destination, message, tx.now)
+            owed = row.owed if row else None
+            result = delivery.attempt(
+                destination, message, tx.now, owed, held, lambda: self._stopping
+            )
+            _count(destination, result)
+            # One recipient's trouble is no reason for the others to wait.
+            pause, noted = bool(result.error and not result.heard), {}
+            if result.error or not result.owed:
+                noted["error"] = result.error and str(result.error)
             with self._db.write(current=False) as tx:
-                tx.conn.execute(
-                    this.values(
-                        lease_until=tx.now + SECOND * bool(error), error=error and str(error)
-                    )
-                )
+                tx.conn.execute(this.values(lease_until=tx.now + SECOND * pause, **noted))
                 if row:
-                    _settle(tx, destination, row, error)
-            if error:
+                    _settle(tx, destination, row, result)
+            if pause:
                 return
 
     def _message(self, row: Any) -> Message:
@@ -110,20 +117,34 @@ class Courier:
         return Message("", "raised", tx.now, firing, self._site) if firing else None
 
 
-def _next(tx: Tx, destination_id: int) -> Any:
-    """The oldest message that is due, and that overtakes no earlier one about the same alarm."""
+def _next(tx: Tx, destination_id: int) -> tuple[Any, set[str]]:
+    """The oldest message that is due, and that overtakes no earlier one about the same alarm.
+
+    One that some recipients have already holds up only the others, who are returned too.
+    """
     mine = sa.select(outbox).where(outbox.c.destination_id == destination_id).order_by(outbox.c.id)
     waiting: set[int] = set()
-    for row in tx.conn.execute(mine.limit(_LOOK_AHEAD)).all():
+    owed: dict[int, set[str]] = {}
+    chosen: tuple[Any, set[str]] = None, set()
+    begun = outbox.c.owed.is_not(None)
+    found = (tx.conn.execute(mine.where(own).limit(_LOOK_AHEAD)).all() for own in (begun, ~begun))
+    for row in sorted(chain(*found), key=lambda row: row.id):
         about = {alarm["id"] for alarm in row.alarms}
-        if row.due <= tx.now and not about & waiting:
-            values: dict[str, Any] = {"attempts": row.attempts + 1}
-            if row.gather and not row.attempts:
-                values["alarms"] = _gather(tx, mine, row, waiting)
-            update = outbox.update().where(outbox.c.id == row.id).values(values)
-            return tx.conn.execute(update.returning(outbox)).one()
-        waiting |= about
-    return None
+        if row.due <= tx.now and not about & waiting and not (row.owed and chosen[0]):
+            chosen = row, {who for alarm in about for who in owed.get(alarm, ())}
+            if not row.owed:  # news goes before repeats
+                break
+        for alarm in about:
+            owed.setdefault(alarm, set()).update(map(delivery.recipient, row.owed or ()))
+        waiting |= set() if row.owed else about
+    row, held = chosen
+    if row is None:
+        return chosen
+    values: dict[str, Any] = {"attempts": row.attempts + 1}
+    if row.gather and not row.attempts:
+        values["alarms"] = _gather(tx, mine, row, waiting | {a for a in owed if owed[a] - held})
+    update = outbox.update().where(outbox.c.id == row.id).values(values)
+    return tx.conn.execute(update.returning(outbox)).one(), held
 
 
 def _gather(tx: Tx, mine: sa.Select[Any], first: Any, waiting: set[int]) -> list[dict[str, Any]]:
@@ -142,30 +163,31 @@ def _gather(tx: Tx, mine: sa.Select[Any], first: Any, waiting: set[int]) -> list
     return found
 
 
-def _attempt(destination: Any, message: Message, now: int) -> channels.DeliveryError | None:
-    try:
-        channels.send(destination, message, now)
-    except channels.DeliveryError as error:
+def _count(destination: Any, result: delivery.Attempt) -> None:
+    if result.error:
         metrics.DELIVERIES.labels(destination.kind, "failed").inc()
-        log.warning(
-            "A notification failed", extra={"destination": destination.name, "cause": str(error)}
-        )
-        return error
-    metrics.DELIVERIES.labels(destination.kind, "delivered").inc()
-    return None
+        facts = {"destination": destination.name, "cause": str(result.error)}
+        log.warning("A notification failed", extra=facts)
+    elif not result.owed:
+        metrics.DELIVERIES.labels(destination.kind, "delivered").inc()
 
 
-def _settle(tx: Tx, destination: Any, row: Any, error: channels.DeliveryError | None) -> None:
-    if error is None:
-        tx.conn.execute(outbox.delete().where(outbox.c.id == row.id))
-    elif error.status == 410 and destination.kind == "webhook":  # the standard's way to unsubscribe
+def _settle(tx: Tx, destination: Any, row: Any, result: delivery.Attempt) -> None:
+    error, this = result.error, outbox.c.id == row.id
+    if not result.owed or (error and result.heard and row.attempts >= ATTEMPTS_AT_ONE):
+        tx.conn.execute(outbox.delete().where(this))
+        metrics.DELIVERIES.labels(destination.kind, "dropped").inc(bool(result.owed))
+    elif (
+        error and error.status == 410 and destination.kind == "webhook"
+    ):  # the standard's way to unsubscribe
         tx.conn.execute(
             destinations.update().where(destinations.c.id == destination.id).values(enabled=False)
         )
         tx.conn.execute(outbox.delete().where(outbox.c.destination_id == destination.id))
     else:
         wait = min(2 ** min(row.attempts - 1, 20) * SECOND, LONGEST_BACK_OFF)
-        tx.conn.execute(outbox.update().where(outbox.c.id == row.id).values(due=tx.now + wait))
+        owed = result.owed if result.begun else sa.null()
+        tx.conn.execute(outbox.update().where(this).values(due=tx.now + wait, owed=owed))
         if dropped := trim(tx, destination.id):
             metrics.DELIVERIES.labels(destination.kind, "dropped").inc(dropped)
             log.warning(

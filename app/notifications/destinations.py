@@ -12,7 +12,7 @@ from faultwatch.app.db.database import Database, Tx
 from faultwatch.app.db.paging import Paging
 from faultwatch.app.db.tables import destinations, outbox
 from faultwatch.app.errors import ConflictError, InvalidError, NotFoundError
-from faultwatch.app.notifications import channels
+from faultwatch.app.notifications import delivery, escalation
 from faultwatch.app.notifications.message import Message
 from faultwatch.app.schemas import Alarm, NewDestination, Routing
 from faultwatch.app.times import format_time
@@ -58,6 +58,7 @@ def reroute(tx: Tx, name: str, change: Routing) -> dict[str, Any]:
         key: value for key, value in _routing(change).items() if key in change.model_fields_set
     }:
         tx.conn.execute(destinations.update().where(this).values(given))
+        escalation.catch_up(tx, _named(tx, name))
     queued = sa.select(sa.func.count()).select_from(outbox.join(destinations)).where(this)
     return _view(_named(tx, name), tx.conn.execute(queued).scalar_one())
 
@@ -92,15 +93,12 @@ def send_test(db: Database, name: str, site: str) -> None:
         "sensors": [],
     }
     alarm |= {"kind": "anomaly", "state": "active", "start": now, "created": now, "priority": "low"}
-    try:
-        channels.send(
-            destination, Message(f"msg_{uuid.uuid4().hex}", "test", tx.now, [alarm], site), tx.now
-        )
-    except channels.DeliveryError as error:
+    message = Message(f"msg_{uuid.uuid4().hex}", "test", tx.now, [alarm], site)
+    if error := delivery.attempt(destination, message, tx.now).error:
         with db.write() as tx:
             failing = destinations.update().where(destinations.c.id == destination.id)
             tx.conn.execute(failing.values(error=str(error)))
-        raise ConflictError(f"The test message to {name!r} was not delivered. {error}") from None
+        raise ConflictError(f"The test message to {name!r} was not delivered. {error}")
     with db.write() as tx:  # a receiver that had answered 410 is back
         working = destinations.update().where(destinations.c.id == destination.id)
         tx.conn.execute(working.values(enabled=True, error=None))

@@ -22,12 +22,16 @@ def step(db: Database) -> None:
         due = [d for d in found if tx.conn.execute(_due(tx, d).limit(1)).first()]
     for destination in due:
         with db.write(current=False) as tx:
-            # The lock keeps an alarm from ending between this look and the message.
-            query = (
-                _due(tx, destination).limit(AT_A_TIME).with_for_update(of=table, skip_locked=True)
-            )
-            for row in tx.conn.execute(query).all():
-                routing.announce(tx, alarms.view(row, tx.now), [destination.id])
+            catch_up(tx, destination)
+
+
+def catch_up(tx: Tx, destination: Any) -> None:
+    """Tell it of the standing alarms that it has come to qualify for."""
+    # The lock keeps an alarm from ending between this look and the message.
+    query = _due(tx, destination).limit(AT_A_TIME).with_for_update(of=table, skip_locked=True)
+    while rows := tx.conn.execute(query).all():
+        for row in rows:
+            routing.announce(tx, alarms.view(row, tx.now), [destination.id])
 
 
 def _due(tx: Tx, destination: Any) -> sa.Select[Any]:

@@ -1,9 +1,11 @@
 """What a notification says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import batched
 from typing import Any
 
 from faultwatch.app import numbers
+from faultwatch.app.db.database import to_json
 
 _KINDS = {
     "anomaly": "unusual behaviour",
@@ -26,6 +28,15 @@ class Message:
 
     def link(self, alarm: dict[str, Any]) -> str:
         return f"{self.site}/ui/alarms/{alarm['id']}" if alarm["id"] else self.site
+
+    def split(self, most_bytes: int) -> list[Message]:
+        """As messages whose alarms take about that much at most, each with an id of its own."""
+        size = max(len(to_json(alarm)) + len(self.link(alarm)) for alarm in self.alarms)
+        groups = batched(self.alarms, max(most_bytes // size, 1), strict=False)
+        return [
+            replace(self, id=f"{self.id}_{n}" if n else self.id, alarms=list(group))
+            for n, group in enumerate(groups)
+        ]
 
     @property
     def title(self) -> str:

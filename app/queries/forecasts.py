@@ -77,7 +77,8 @@ def work_out(tx: Tx, asset: Asset) -> Forecasts:
                 known = ~np.isnan(column := values[:, sensor.slot])
                 known &= ~np.isin(np.abs(column), ERROR_CODES)
                 series = (times[known] - newest) / SECOND, sign * column[known].clip(-1e100, 1e100)
-                if ahead := time_to_limit(*series, sign * limit, before):
+                ahead = time_to_limit(*series, sign * limit, before)
+                if ahead and ahead.latest > 0:  # or the sensor has long been silent
                     moments = (min(newest + int(seconds * SECOND), LATEST) for seconds in ahead)
                     found[sensor.name] = {
                         "limit": limit,

@@ -4,13 +4,22 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from faultwatch.app.schemas.common import Name, Priority, Request, Role, Seconds, Time, example
+from faultwatch.app.schemas.common import (
+    Area,
+    Name,
+    Priority,
+    Request,
+    Role,
+    Seconds,
+    Time,
+    example,
+)
 
 
 class Routing(Request):
     """Which alarms a destination gets. By default all, at once."""
 
-    areas: Annotated[list[Name], Field(max_length=1000)] | None = None
+    areas: Annotated[list[Area], Field(max_length=1000)] | None = None
     min_priority: Priority | None = None
     unacknowledged_for: Seconds | None = None
 

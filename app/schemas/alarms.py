@@ -12,6 +12,7 @@ from faultwatch.app.schemas.common import (
     LabelKind,
     Name,
     Note,
+    Page,
     Priority,
     Request,
     Time,
@@ -155,3 +156,7 @@ class LabelAnswer(Label):
     held: bool
     overlaps: list[int] = Field(description="Labels that this one contradicts.")
     message: str
+
+
+class Labelled(Page[Alarm]):
+    message: str | None = Field(None, description="Only where labels contradict one another.")

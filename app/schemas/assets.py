@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from faultwatch.app import limits
 from faultwatch.app.schemas.common import (
     Answer,
+    Area,
     Name,
     Request,
     Seconds,
@@ -46,7 +47,7 @@ class SharedSettings(Request):
     off_delay: Seconds | None = None
     silent_after: Seconds | None = None
     running_when: RunningWhen | None = None
-    area: Name | None = None
+    area: Area | None = None
     criticality: Criticality | None = None
 
 

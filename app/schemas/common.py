@@ -23,6 +23,8 @@ def _name(name: str) -> str:
 
 
 Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_LENGTH), AfterValidator(_name)]
+# Typed by hand in two places, which must match.
+Area = Annotated[Name, AfterValidator(lambda name: " ".join(name.split()))]
 Note = Annotated[str, Field(max_length=limits.NOTE_LENGTH, pattern=r"^[^\x00]*$")]
 Id = Annotated[int, Field(ge=0, lt=2**31)]
 Seconds = Annotated[float, Field(ge=0, le=1e9, description="Seconds.")]
@@ -70,4 +72,6 @@ class Problem(BaseModel):
 
 
 class Answer(BaseModel):
-    message: str | None = Field(None, description="Only where the change must wait: why.")
+    message: str | None = Field(
+        None, description="Only where the change must wait, or the type overrules it."
+    )

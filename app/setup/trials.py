@@ -94,12 +94,9 @@ def _judge(tx: Tx, asset: assets.Asset, baseline: spans.Span) -> dict[str, Any]:
     asset.state.anomaly, model = Tracker(), registry.load(tx, asset, asset.model)
     judged = 0
     for start, end in spans.without([asset.span], [baseline]):
-        for rows in stored.pages(tx, asset.id, asset.width, start, end, review.reach(asset)):
-            last = rows.times.item(-1)
-            review.review(
-                tx, asset, model, rows.times.item(0), None if last == asset.span[1] else last
-            )
-            judged += len(rows)
+        count = stored.count(tx, asset.id, start, end)
+        review.review(tx, asset, model, start, None if end == asset.span[1] else end, most=count)
+        judged += count
     found = [alarms.view(row, tx.now) for row in alarms.find(tx, asset)]
     covered = spans.union((x["start"], LATEST if x["end"] is None else x["end"]) for x in found)
     alarmed = sum(stored.count(tx, asset.id, *span) for span in spans.without(covered, [baseline]))

@@ -12,7 +12,7 @@ from faultwatch.app.assets.records import Asset
 from faultwatch.app.db.database import SYSTEM, Database, to_json
 from faultwatch.app.scoring import registry
 from faultwatch.app.spans import Span
-from faultwatch.app.times import EARLIEST, LATEST, SECOND
+from faultwatch.app.times import LATEST, SECOND
 from faultwatch.app.tracking.excursions import DEADBAND
 from faultwatch.app.training import dataset, drift
 from faultwatch.models.errors import UnlearnableError
@@ -58,12 +58,12 @@ def fit(db: Database, asset_id: int) -> Fit:
                 if not request.refusal:
                     schedule.pin(asset, request)
             data = dataset.gather(tx, asset)
-            model = registry.load(tx, asset, asset.model)
-            baselines, shared = (
-                siblings.baselines(tx, asset, data),
-                siblings.faults(tx, asset, data),
-            )
-            own = [x for x in labels.find(tx, asset, EARLIEST, LATEST) if x["kind"] == "fault"]
+            baselines = siblings.baselines(tx, asset, data)
+            if not (baselines or len(data.X) or schedule.is_young(asset)):
+                asset.state.siblings = 0  # they have nothing to offer yet, so it learns alone
+                data = dataset.gather(tx, asset)
+            model, shared = registry.load(tx, asset, asset.model), siblings.faults(tx, asset, data)
+            own = [x for x in labels.standing(tx, asset, LATEST) if x["kind"] == "fault"]
         if model and len(data.X):
             drift.hold_back(data, asset, model.scorer, model.slots)
         readings = len(data.X)

@@ -11,7 +11,7 @@ from faultwatch.app.db import rows as stored
 from faultwatch.app.db import tables
 from faultwatch.app.db.database import Tx
 from faultwatch.app.spans import Span
-from faultwatch.app.times import EARLIEST, LATEST
+from faultwatch.app.times import LATEST
 
 # A first upload longer than this is not all taken on trust: the model learns its first part,
 # and then looks for alarms in the rest.
@@ -32,7 +32,7 @@ class Selection:
 
 def select(tx: Tx, asset: Asset) -> Selection:
     first, last = asset.span
-    horizon, known = _horizon(tx, asset), labels.find(tx, asset, EARLIEST, last)
+    horizon, known = _horizon(tx, asset), labels.standing(tx, asset, last)
     teaching = [label for label in known if labels.teaches(label["kind"], label["alarm_kind"])]
 
     def labelled(kind: str) -> list[Span]:

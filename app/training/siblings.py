@@ -44,9 +44,10 @@ class Baseline:
 
 def baselines(tx: Tx, asset: Asset, data: Dataset) -> list[Baseline]:
     kind = types.of(tx, asset)
-    if not (kind and types.starts_from_siblings(tx, asset)):
+    offered = [key for key, _ in kind.baselines] if kind else asset.state.former_siblings
+    if not (offered and types.starts_from_siblings(tx, asset)):
         return []
-    ids = [key for key, _ in kind.baselines if key != asset.id][: types.MOST_BASELINES]
+    ids = [key for key in offered if key != asset.id][: types.MOST_BASELINES]
     names = _sent(asset, data)
     found = [
         _baseline(tx, sibling, model, names, SOURCE_READINGS // len(ids))

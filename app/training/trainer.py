@@ -81,7 +81,7 @@ class Trainer:
             asset_id, lease = claim
             try:
                 future = executor.submit(fit_remotely, self._db.location, asset_id)
-            except RuntimeError as error:  # a worker died while idle
+            except Exception as error:  # a worker or the scheduler died while idle
                 future = Future()
                 future.set_exception(error)
             self._jobs[asset_id] = _Job(lease, future, time.monotonic(), time.monotonic())

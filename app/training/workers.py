@@ -35,6 +35,8 @@ class Workers:
 
     @property
     def executor(self) -> Executor:
+        if self._executor and self._scheduler and self._client.status == "closed":
+            self.reset()  # the scheduler has gone, and its client does not connect again
         if self._executor is None:
             self._executor = self._cluster() if self._scheduler else self._processes()
         return self._executor

@@ -53,7 +53,7 @@ def learn_faults(
             judged & ~np.isnan(found[0, READING]),
             np.where(np.isnan(found), usual, found),
         )
-        if (np.abs(np.median(found, axis=0) - usual) / spread * known).max() > DISTINCT:
+        if (np.abs(np.median(found, axis=0) - usual) / spread)[:, known].max(initial=0) > DISTINCT:
             examples.setdefault(fault.name, []).append((found, known))
 
     models, names, references = [], [], 0

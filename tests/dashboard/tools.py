@@ -12,10 +12,10 @@ OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
 @contextmanager
-def chromium():
+def chromium(*options):
     program = require("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        browser = playwright.chromium.launch(executable_path=program, args=[*OFFLINE, *options])
         yield browser
         browser.close()
 

@@ -69,7 +69,7 @@ def test_training_runs_on_a_dask_cluster(tmp_path, postgres):
         *local,
     ]
     with (
-        Program(scheduler, port, tmp_path / "scheduler.log"),
+        Program(scheduler, port, tmp_path / "scheduler.log") as running,
         Server(tmp_path, postgres.new_database(), dask_scheduler=address) as server,
     ):
         pump = Pump()
@@ -81,3 +81,8 @@ def test_training_runs_on_a_dask_cluster(tmp_path, postgres):
         assert server.api.asset()["training"]  # with the worker gone, nobody can do it
         with Program(worker, worker_port, tmp_path / "worker.log"):
             assert server.api.settle()["model"] == 2
+        running.stop()
+        running.start()
+        with Program(worker, worker_port, tmp_path / "worker.log"):
+            server.api.post("/assets/pump/features", {"name": "another"})
+            assert server.api.settle()["model"] == 3

@@ -9,7 +9,7 @@
 //                             data-subject and data-target (its call)
 import { bodyOf, fill, forgetChanges } from "./forms.js";
 import { now, refresh } from "./live.js";
-import { call, plain } from "./requests.js";
+import { call, plain, rooted } from "./requests.js";
 import { hasJustMoved } from "./rows.js";
 import { forInput, iso } from "./time.js";
 import { confirmed, fade, reveal, toast } from "./toasts.js";
@@ -45,7 +45,7 @@ function send(source, { send: what, busy, done, undo, then, subject }, { hours, 
   const [method, path] = filled(what, body).split(" ");
   const work = async () => {
     const answer = await call(method, path, method === "DELETE" ? undefined : body, busy && LONG_WAIT);
-    if (then) return location.assign(filled(then, body));
+    if (then) return location.assign(rooted(filled(then, body)));
     const back = undo && { send: filled(undo, answer), done: "It is undone.", subject: subject ?? "" };
     fade(toast(`${subject ? `${subject}: ` : ""}${done} ${answer.message ?? ""}`, back));
     source.closest("dialog")?.close();

@@ -1,4 +1,5 @@
 // The charts of one asset. The address holds the range and the sensors, so Back and links work.
+import { rooted } from "./requests.js";
 import { Selection } from "./selection.js";
 import { Stack } from "./stack.js";
 import { iso } from "./time.js";
@@ -59,7 +60,7 @@ function offerDownload() {
   if (!range) return;
   const [from, to] = [Math.floor(Math.min(...range)), Math.ceil(Math.max(...range))].map(iso);
   const wanted = new URLSearchParams({ asset: section.dataset.asset, format: "csv", from, to });
-  for (const link of section.querySelectorAll("[data-download]")) link.href = `/readings?${wanted}`;
+  for (const link of section.querySelectorAll("[data-download]")) link.href = rooted(`/readings?${wanted}`);
 }
 
 /** A label's link names the range to select, inside the range to show. */

@@ -2,7 +2,7 @@
 import { attempt } from "./actions.js";
 import { bodyOf } from "./forms.js";
 import { count, number } from "./numbers.js";
-import { call } from "./requests.js";
+import { call, rooted } from "./requests.js";
 import { Selection } from "./selection.js";
 import { Stack } from "./stack.js";
 import { iso, moment } from "./time.js";
@@ -69,7 +69,7 @@ async function accept() {
   }
   if (JSON.stringify(when) !== JSON.stringify(original)) await call("PATCH", api, { running_when: when });
   await call("POST", `${api}/models`, { ...stretch, discard_alarms: true }, LONG_WAIT);
-  location.assign(`/ui${api}`);
+  location.assign(rooted(`/ui${api}`));
 }
 
 const original = bodyOf(choices).running_when;

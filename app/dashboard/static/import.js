@@ -2,7 +2,7 @@
 import { attempt } from "./actions.js";
 import { bodyOf } from "./forms.js";
 import { count, number } from "./numbers.js";
-import { Failure, call } from "./requests.js";
+import { Failure, call, rooted } from "./requests.js";
 import { moment } from "./time.js";
 import { element } from "./toasts.js";
 
@@ -107,7 +107,7 @@ async function load() {
   await follow("load", bodyOf(where), ({ done }) => say(`Loading… ${number(done)} of ${count(total, "reading")}`, done, total));
   await call("DELETE", `/uploads/${upload.id}`);
   if (upload.rejected) throw new Failure(`It is loaded, except for ${count(upload.rejected, "reading")} dated in the future. Check the time zone.`);
-  location.assign(upload.summary.machines.length ? "/ui/fleet" : `/ui/assets/${encodeURIComponent(upload.assets[0])}/baseline`);
+  location.assign(rooted(upload.summary.machines.length ? "/ui/fleet" : `/ui/assets/${encodeURIComponent(upload.assets[0])}/baseline`));
 }
 
 const take = ([file]) => file && attempt(drop, () => send(file));

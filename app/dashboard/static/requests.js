@@ -3,6 +3,9 @@ import { moment } from "./time.js";
 
 const PATIENCE = 20_000;
 
+/** The address of one of our paths, under whatever sub-path the service has. */
+export const rooted = (path) => (path.startsWith("/") ? document.documentElement.dataset.root + path : path);
+
 export class Failure extends Error {
   /** `status` is that of Faultwatch's own answer, and is absent if there was none. */
   constructor(message, { status, field } = {}) {
@@ -19,7 +22,7 @@ export async function request(method, path, body, patience = PATIENCE) {
   let response, text;
   try {
     const signal = AbortSignal.timeout(patience);
-    response = await fetch(path, { method, headers, signal, body: raw ? body : JSON.stringify(body) });
+    response = await fetch(rooted(path), { method, headers, signal, body: raw ? body : JSON.stringify(body) });
     text = await response.text();
   } catch (error) {
     throw new Failure(`${error.name === "TimeoutError" ? "No answer from" : "No connection to"} Faultwatch${unsure}.`);

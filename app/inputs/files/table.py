@@ -19,6 +19,10 @@ class Chunk:
     values: NDArray[np.float64]  # (n, sensors), NaN where missing
     labels: NDArray[np.object_] | None  # (n,) None if healthy, else the fault's name or ""
 
+    def __getitem__(self, rows: slice) -> Chunk:
+        labels = None if self.labels is None else self.labels[rows]
+        return Chunk(self.times[rows], self.values[rows], labels)
+
 
 class Table:
     """Lives in a temporary file, and so only inside the `with` block of `read_file`."""

@@ -44,7 +44,7 @@ def test_an_ingest_token_writes_only_to_its_assets(api, db):
     headers = bearer(db, "ingest", "mine")
     mine, other = Pump("mine").readings(1), Pump("other").readings(1)
     assert api.http.post("/readings", json=other, headers=headers).status_code == 403
-    assert api.http.post("/write", content="other a=1", headers=headers).status_code == 403
+    assert api.http.post("/write", content="other a=1", headers=headers).status_code == 400
     assert (
         api.http.post("/readings", json=other + mine, headers=headers).json()["rejected"][0][
             "index"

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from faultwatch.app.ingest.batch import SAME_READING
 from faultwatch.app.inputs import line_protocol
 from faultwatch.app.inputs.line_protocol import Naming
 from tests.plant import START
@@ -12,7 +13,7 @@ def parsed(text, precision="s", **naming):
         (index, asset, dict(zip(b.sensors, row, strict=True)), time)
         for b in batch.blocks
         for index, asset, row, time in zip(
-            b.index, b.assets, b.values.tolist(), b.times, strict=True
+            b.index, b.assets, b.values.tolist(), b.times.clip(SAME_READING), strict=True
         )
     ]
     return [item[1:] for item in sorted(found)], sorted(batch.rejected)

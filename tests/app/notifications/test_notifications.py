@@ -1,36 +1,10 @@
 import time
 
 import httpx
-import pytest
 from standardwebhooks import Webhook
 
-from faultwatch.app.notifications.courier import Courier
 from tests.harness import Program, eventually, free_port, require
 from tests.plant import Pump
-from tests.receiver import Receiver
-
-
-@pytest.fixture
-def receiver():
-    with Receiver() as running:
-        yield running
-
-
-@pytest.fixture
-def deliver(db, clock):
-    def deliver(after=1):
-        clock.seconds += after
-        courier = Courier(db, "https://plant.example")  # a new one each time, as after a restart
-        for destination in courier.due():
-            courier.serve(destination)
-
-    return deliver
-
-
-@pytest.fixture
-def limited(api):
-    api.post("/assets/pump/features", {"name": "flow", "high": 20})
-    return Pump()
 
 
 def add(api, kind, url):
@@ -147,8 +121,9 @@ def test_alertmanager_shows_a_long_fault_firing_throughout(api, limited, deliver
             deliver(60)
         assert firing() == ["pump"]
         api.send(limited.readings(40))
+        clock.seconds = time.time() + 20  # our clock is ahead of Alertmanager's
         deliver()
-        eventually(lambda: firing() == [])
+        assert firing() == []
 
         api.send(limited.readings(1, flow=30))
         deliver(0.5)

@@ -105,3 +105,11 @@ def test_only_what_nobody_answers_is_escalated_and_only_once(api, db, clock, hea
     sends["left"](50, 40)
     assert heard("boss", after=590) == [("raised", "left"), ("cleared", "left")]
     assert heard("boss", after=20)[2:] == [("raised", "seen")]
+
+
+def test_a_destination_that_comes_to_qualify_hears_of_what_stands(api, heard):
+    heard.add("late", areas=["south"])
+    limited(api, area="north ")(110)
+    assert heard("late") == []
+    api.call("PATCH", "/destinations/late", {"areas": ["north"]})
+    assert heard("late") == [("raised", "pump")]

@@ -6,6 +6,7 @@ import pytest
 from faultwatch.app.assets import types
 from faultwatch.app.training import siblings
 from tests.fleet import Fan
+from tests.harness import eventually
 from tests.plant import Feed
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
@@ -49,6 +50,47 @@ def test_it_is_scored_from_its_first_reading_and_tightens_as_it_earns_it(api):
     assert models[-1]["mu"] < 0.2 and sensitivity(api, "new", "bearing") < at_first / 2
     new.stream(fan.rows(60, bearing=8))
     assert api.standing(asset="new") == [("anomaly", "bearing")]
+
+
+def test_a_cold_start_is_not_taken_for_its_normal(api):
+    family(api, 1)
+    rows = Fan(50).rows(200)
+    rows[:, 4] -= 40 * np.exp(-np.arange(200) / 6)
+    member(api, "new").stream(rows)
+    assert api.standing(asset="new") == []
+
+
+def test_siblings_of_several_sizes_leave_no_room_for_a_step(api):
+    family(
+        api, 3, lambda number, rows: rows * np.where([0, 1, 0, 1, 0, 0], 0.85 + 0.15 * number, 1)
+    )
+    new, fan = member(api, "new"), Fan(50)
+    new.stream(fan.rows(500))
+    new.stream(fan.rows(60, power=12))
+    assert api.standing(asset="new") == [("anomaly", "power")]
+
+
+def test_it_keeps_its_siblings_states_when_the_type_is_deleted(api):
+    family(api, 1)
+    new, fan = member(api, "new"), Fan(50)
+    fan.row = 0
+    new.stream(fan.rows(30))
+    api.call("DELETE", "/types/fan")
+    new.stream(fan.rows(300))
+    assert api.alarms(asset="new") == [] and api.get("/assets/new/models")["items"][0]["siblings"]
+
+
+def test_a_corrected_name_is_the_one_that_is_shared_with_one_that_lacks_a_sensor(api):
+    (feed, fan), (other, twin) = family(api, 2)
+    api.post("/types/fan/features", {"name": "oil"})
+    feed.stream(fan.rows(100, wear=1.0))
+    [alarm] = api.alarms(asset=feed.name)
+    for name in ("bearing", "misalignment"):
+        api.label(alarm=alarm["id"], kind="fault", name=name)
+    eventually(lambda: api.settle(other.name)["model"] > 1)
+    api.post(f"/assets/{other.name}/models")
+    other.stream(twin.rows(100, wear=1.0))
+    assert [x["resembles"] for x in api.alarms(asset=other.name)] == ["misalignment"]
 
 
 def test_a_machine_that_is_faulty_from_the_start_is_not_learnt(api):
