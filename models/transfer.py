@@ -80,12 +80,12 @@ def source_task(
     within = [_centred(X) / scale for X in baselines]
     offsets, spread = _offsets((means - middle) / scale, within, movable)
 
-    seen = np.nan_to_num((_mean(own) - middle) / scale, nan=np.inf)
-    noise = _noise_of_mean(within, max(len(own), 1))
-    known = np.isfinite(seen)
-    if 0 < len(own) < LONG:
-        known = _settled((own - middle) / scale, noise + np.diag(spread), known, movable)
-    noise = noise[np.ix_(known, known)]
+    own = (own - middle) / scale
+    if len(first := own[:LONG]):
+        covariance = _noise_of_mean(within, len(first)) + np.diag(spread)
+        first[:, ~_settled(first, covariance, movable)] = np.nan
+    known = np.isfinite(seen := _mean(own))
+    noise = _noise_of_mean(within, max(len(own), 1))[np.ix_(known, known)]
     gain = np.linalg.solve(noise + np.diag(spread[known]), np.diag(spread)[known]).T
     doubt = np.sqrt(np.maximum(spread - np.diag(gain @ np.diag(spread)[known]), 0))
 
@@ -100,9 +100,9 @@ def source_task(
     return sorted(stretches, key=lambda X: -np.isnan(X).all(axis=0).sum())
 
 
-def _settled(own: Array, covariance: Array, known: Mask, movable: Mask) -> Mask:
-    """`known`, less the sensors that are warming up: far out, given the others, and still on the move."""
-    known = known.copy()
+def _settled(own: Array, covariance: Array, movable: Mask) -> Mask:
+    """The sensors that are not warming up: far out, given the others, and still on the move."""
+    known = np.isfinite(_mean(own))
     while known.any():
         precision = np.linalg.inv(covariance[np.ix_(known, known)])
         rows = np.where(np.isnan(own), _mean(own), own)[:, known]

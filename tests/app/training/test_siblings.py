@@ -66,8 +66,8 @@ def test_siblings_of_several_sizes_leave_no_room_for_a_step(api):
     )
     new, fan = member(api, "new"), Fan(50)
     new.stream(fan.rows(500))
-    new.stream(fan.rows(60, power=12))
-    assert api.standing(asset="new") == [("anomaly", "power")]
+    new.stream(fan.rows(60, flow=10))
+    assert api.standing(asset="new") == [("anomaly", "flow")]
 
 
 def test_it_keeps_its_siblings_states_when_the_type_is_deleted(api):
