@@ -4,7 +4,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app app
 COPY migrations migrations
 COPY models models
-RUN python -m venv /opt/faultwatch && /opt/faultwatch/bin/pip install --no-cache-dir -c constraints.txt ".[postgres]"
+RUN python -m venv /opt/faultwatch && /opt/faultwatch/bin/pip install --no-cache-dir -c constraints.txt ".[postgres,parquet]"
 
 FROM python:3.14-slim
 COPY --from=build /opt/faultwatch /opt/faultwatch

@@ -45,7 +45,7 @@ def test_a_kill_in_the_middle_of_an_upgrade_loses_nothing(tmp_path, database):
     assert np.array_equal([list(reading["values"].values()) for reading in stored], values)
 
 
-@pytest.mark.parametrize("name", ["0.1.0"])
+@pytest.mark.parametrize("name", ["0.1.0", "schema-0007"])
 def test_a_released_database_opens_whole_and_goes_on_scoring(tmp_path, database, name):
     record = json.loads(gzip.decompress((HERE / f"{name}.json.gz").read_bytes()))
     restore(name, tmp_path, database)

@@ -11,7 +11,9 @@ from tests.plant import Pump
 
 PATHS = [
     "/alarms",
+    "/alarms/1",
     "/labels",
+    "/types",
     "/assets/pump",
     "/assets/pump/changes",
     "/assets/pump/models",
@@ -23,9 +25,11 @@ def main(name):
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server:
         api, pump = server.api, Pump(sensors=["flow", "pressure"])
         api.post("/assets/pump/features", {"name": "flow", "unit": "m³/h", "high": 100})
-        api.baseline(pump, 300)
+        api.call("PUT", "/types/pump", {"from_asset": "pump", "criticality": "high"})
+        api.baseline(pump, 1200)  # long enough for packed chunks
         api.send(pump.readings(30, flow=10) + pump.readings(100))
         api.label(alarm=api.alarms()[0]["id"], kind="fault", name="cavitation", note="Heard too")
+        api.post(f"/alarms/{api.alarms()[0]['id']}/comments", {"text": "Work order 17"})
         api.post("/assets/pump/changes", {"time": pump.time, "note": "New seal"})
         api.settle()
         pump.sensors.append("current")

@@ -25,7 +25,7 @@ def bad_value_test(name: str, cells: Sequence[str]) -> Test | None:
     if not match:
         return None
     codes = Counter(map(_code, cells))
-    if match["valid"] and codes.keys() <= {None, *range(10)}:
+    if match["valid"] and 2 * sum(codes[code] for code in (None, 0, 1)) >= len(cells):
         return lambda cell: _code(cell) == 0 or bool(BAD_QUALITY.match(cell))
     if match["quality"] and _OPC_GOOD in codes and 2 * codes[_OPC_GOOD] >= len(cells):
         return lambda cell: _code(cell) in range(_OPC_UNCERTAIN)

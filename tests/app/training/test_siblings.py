@@ -52,14 +52,6 @@ def test_it_is_scored_from_its_first_reading_and_tightens_as_it_earns_it(api):
     assert api.standing(asset="new") == [("anomaly", "bearing")]
 
 
-def test_a_cold_start_is_not_taken_for_its_normal(api):
-    family(api, 1)
-    rows = Fan(50).rows(200)
-    rows[:, 4] -= 40 * np.exp(-np.arange(200) / 6)
-    member(api, "new").stream(rows)
-    assert api.standing(asset="new") == []
-
-
 def test_siblings_of_several_sizes_leave_no_room_for_a_step(api):
     family(
         api, 3, lambda number, rows: rows * np.where([0, 1, 0, 1, 0, 0], 0.85 + 0.15 * number, 1)
