@@ -13,7 +13,7 @@ TURNED_AWAY = Counter(
     "Readings, or whole requests, by token and reason.",
     ["sender", "reason"],
 )
-SKIPPED_FIELDS = Counter("faultwatch_skipped_fields", "Line protocol string fields left out.")
+SKIPPED_FIELDS = Counter("faultwatch_skipped_fields", "Text fields that were left out.")
 INGEST_SECONDS = Histogram(
     "faultwatch_ingest_seconds",
     "From a parsed batch to its commit.",

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.detector import markdown
 from benchmarks.recordings import recordings
-from faultwatch.models.trend import time_to_limit
+from faultwatch.models.trend import at_peak, time_to_limit
 from tests.fleet import Fan
 from tests.harness import Server
 from tests.plant import Api, Feed
@@ -139,6 +139,7 @@ def healthy_forecasts(data: Path) -> Iterator[tuple[str, float]]:
         low, high = np.nanquantile(
             np.where(np.isnan(baseline).all(0), 0, baseline), [0.001, 0.999], axis=0
         )
+        context = [plant.sensors.index(name) for name in plant.context]
         looks = np.linspace(plant.baseline, len(plant.times) - 1, 25).astype(int)
         for row in looks[plant.healthy[looks]]:
             for column in np.flatnonzero(high > low):
@@ -146,8 +147,13 @@ def healthy_forecasts(data: Path) -> Iterator[tuple[str, float]]:
                 times, values = plant.times[known], plant.values[known, column]
                 if (np.diff(values) < 0).mean() > 0.03:  # a counter does reach its limit
                     margin = (high - low)[column] / 2
-                    ahead = time_to_limit(times, values, high[column] + margin)
-                    ahead = ahead or time_to_limit(times, -values, margin - low[column])
+                    causes = plant.values[known][:, [c for c in context if c != column]]
+                    ahead = any(
+                        time_to_limit(
+                            times, at_peak(times, sign * values, causes), sign * edge + margin
+                        )
+                        for sign, edge in ((1, high[column]), (-1, low[column]))
+                    )
                     shown.setdefault(plant.source, []).append(bool(ahead))
     return ((source, float(np.mean(found))) for source, found in shown.items())
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultwatch.models.arrays import Array, Index
+from faultwatch.models.arrays import Array, Index, spread_evenly
 
 BINS = 48
 FEWEST_IN_A_BIN = 2
@@ -30,6 +30,10 @@ MISFIT = 0.1
 
 HORIZON = 5.0
 """A trend says nothing of a time further ahead than this many times its own length."""
+
+SLOW_BINS, FEWEST_DAYS, FITTED_ROWS = 3, 3, 1000
+"""Swings with load and hour are told from a trend that is straight in each third of the series. So a
+daily cycle needs three days."""
 
 
 class Forecast(NamedTuple):
@@ -121,3 +125,32 @@ def _keeps_rising(t: Array, v: Array, curve: Array, rising: Index, scatter: floa
         if seen < fitted / 2:
             return False
     return bool(np.diff(v - curve).max() < max(curve[-1] / 4, 4 * scatter))
+
+
+def at_peak(times: Array, values: Array, causes: Array) -> Array:
+    """The values as they would be at their highest load and hour, since a limit is first reached there.
+
+    `times` are in seconds, and `causes` (n, k) are the context sensors. Values that these and the
+    time of day do not mostly explain stay as they are.
+    """
+    if len(times) < BINS * FEWEST_IN_A_BIN:
+        return values
+    heard = np.maximum.accumulate(np.isfinite(causes) * np.arange(len(times))[:, None])
+    held = np.ma.masked_invalid(np.take_along_axis(causes, heard, 0).clip(-1e100, 1e100))
+    causes = np.ma.filled((held - held.mean(axis=0)) / (held.std(axis=0) + 1e-12), 0)
+    swings = [causes, np.square(causes)]
+    if times[-1] - times[0] >= FEWEST_DAYS * 86400:
+        hours = np.outer(times, [1, 2]) * (2 * np.pi / 86400)
+        swings += [np.sin(hours), np.cos(hours)]
+    X, rows = np.hstack(swings), spread_evenly(len(times), FITTED_ROWS)
+    # What is slow belongs to the trend, and is taken out of both sides first.
+    bins = np.arange(len(rows)) * SLOW_BINS // len(rows)
+    both = np.column_stack([X[rows], values[rows]])
+    slow = np.column_stack(
+        [np.eye(SLOW_BINS)[bins], np.eye(SLOW_BINS)[bins] * rows[:, None] / len(times)]
+    )
+    both -= slow @ np.linalg.lstsq(slow, both)[0]
+    slopes = np.linalg.lstsq(both[:, :-1], both[:, -1], rcond=1e-3)[0]
+    if (both[:, :-1] @ slopes).var() <= both[:, -1].var() / 2:
+        return values
+    return values - (explained := X @ slopes) + np.quantile(explained, 0.95)

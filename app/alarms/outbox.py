@@ -33,7 +33,7 @@ def trim(tx: Tx, destination_id: int) -> int:
             messages.setdefault(row.alarms[0]["id"], []).append(row)
     dropped: list[int] = []
     for rows in messages.values():
-        unheard = rows[0].event == "raised" and not rows[0].attempts
+        unheard = rows[0].event == "raised" and not rows[0].owed
         kept = [] if unheard and rows[-1].event == "cleared" else [rows[0], rows[-1]]
         dropped += [row.id for row in rows if row not in kept]
         if len(dropped) >= excess + MOST_QUEUED // 10:  # so that this is seldom needed

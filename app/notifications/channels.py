@@ -13,7 +13,8 @@ from faultwatch.app.db.database import to_json
 from faultwatch.app.notifications.message import Message, details, headline
 from faultwatch.app.times import SECOND, format_time, to_datetime
 
-TIMEOUT_SECONDS = 10
+# A receiver that has taken a message and is slow to say so would get it again and again.
+LONGEST_SECONDS = 60
 # Alertmanager resolves an alert that is not repeated, so each says how long it is good for.
 ALERT_LIFE = 600 * SECOND
 # It takes an end that is ahead of its own clock for an alert that still fires, so ends are dated back.
@@ -95,11 +96,13 @@ def _recipients(url: str) -> Iterator[Any]:
 
     service: Any
     for service in apprise.Apprise(url):
+        service.socket_read_timeout = max(service.socket_read_timeout, LONGEST_SECONDS)
         targets = getattr(service, "targets", None)
         if service.protocol == "mailto":
             copies = sorted({*service.cc, *service.bcc} - {address for _, address in targets or ()})
             targets = [*service.targets, *((False, address) for address in copies)]
             service.cc, service.bcc = set(), set()
+            service.socket_connect_timeout = LONGEST_SECONDS  # SMTP's only timeout
         elif (
             _keeps_incidents(service)
             or not isinstance(targets, list)
@@ -156,7 +159,10 @@ def _apprise(service: Any, message: Message) -> None:
 
 @cache
 def _client() -> httpx.Client:
-    return httpx.Client(timeout=TIMEOUT_SECONDS, headers={"content-type": "application/json"})
+    return httpx.Client(
+        timeout=httpx.Timeout(LONGEST_SECONDS, connect=10),
+        headers={"content-type": "application/json"},
+    )
 
 
 def _post(url: str, body: bytes, headers: dict[str, str]) -> None:

@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 LEASE = 30 * SECOND
 REPEAT = 30 * SECOND  # of active alarms, to Alertmanager
 LONGEST_BACK_OFF = 60 * SECOND
-# At a recipient that fails while the others do not: about a quarter of an hour, to outlast greylisting.
-ATTEMPTS_AT_ONE = 20
+# Where one recipient or one message fails: about a quarter of an hour, to outlast greylisting.
+MOST_ATTEMPTS = 20
 _LOOK_AHEAD = 500
 
 
@@ -34,6 +34,7 @@ class Courier:
         self._db = db
         self._site = site
         self._stopping = False
+        self._calls = delivery.Calls(lambda: self._stopping)
         # A thread for each destination at work, so that a slow receiver delays no other.
         self._pool = ThreadPoolExecutor(256, "courier")
         self._serving: dict[int, Future[None]] = {}
@@ -84,12 +85,9 @@ class Courier:
                     tx.conn.execute(this.values(lease_until=tx.now + SECOND // 4))
                     return
             owed = row.owed if row else None
-            result = delivery.attempt(
-                destination, message, tx.now, owed, held, lambda: self._stopping
-            )
+            result = delivery.attempt(self._calls, destination, message, tx.now, owed, held)
             _count(destination, result)
-            # One recipient's trouble is no reason for the others to wait.
-            pause, noted = bool(result.error and not result.heard), {}
+            pause, noted = bool(result.error and not _is_particular(result)), {}
             if result.error or not result.owed:
                 noted["error"] = result.error and str(result.error)
             with self._db.write(current=False) as tx:
@@ -118,7 +116,8 @@ class Courier:
 
 
 def _next(tx: Tx, destination_id: int) -> tuple[Any, set[str]]:
-    """The oldest message that is due, and that overtakes no earlier one about the same alarm.
+    """A message that overtakes no earlier one about the same alarm: the oldest that has not been tried,
+    or else the one that has been due longest.
 
     One that some recipients have already holds up only the others, who are returned too.
     """
@@ -130,9 +129,10 @@ def _next(tx: Tx, destination_id: int) -> tuple[Any, set[str]]:
     found = (tx.conn.execute(mine.where(own).limit(_LOOK_AHEAD)).all() for own in (begun, ~begun))
     for row in sorted(chain(*found), key=lambda row: row.id):
         about = {alarm["id"] for alarm in row.alarms}
-        if row.due <= tx.now and not about & waiting and not (row.owed and chosen[0]):
+        sooner = chosen[0] is None or not row.attempts or row.due < chosen[0].due
+        if row.due <= tx.now and sooner and not about & waiting:
             chosen = row, {who for alarm in about for who in owed.get(alarm, ())}
-            if not row.owed:  # news goes before repeats
+            if not row.attempts:
                 break
         for alarm in about:
             owed.setdefault(alarm, set()).update(map(delivery.recipient, row.owed or ()))
@@ -163,6 +163,11 @@ def _gather(tx: Tx, mine: sa.Select[Any], first: Any, waiting: set[int]) -> list
     return found
 
 
+def _is_particular(result: delivery.Attempt) -> bool:
+    """Whether it failed for one recipient or for what it says, and not because the receiver is away."""
+    return bool(result.error and (result.heard or result.error.status in (400, 413, 422)))
+
+
 def _count(destination: Any, result: delivery.Attempt) -> None:
     if result.error:
         metrics.DELIVERIES.labels(destination.kind, "failed").inc()
@@ -174,12 +179,11 @@ def _count(destination: Any, result: delivery.Attempt) -> None:
 
 def _settle(tx: Tx, destination: Any, row: Any, result: delivery.Attempt) -> None:
     error, this = result.error, outbox.c.id == row.id
-    if not result.owed or (error and result.heard and row.attempts >= ATTEMPTS_AT_ONE):
+    if not result.owed or (_is_particular(result) and row.attempts >= MOST_ATTEMPTS):
         tx.conn.execute(outbox.delete().where(this))
         metrics.DELIVERIES.labels(destination.kind, "dropped").inc(bool(result.owed))
-    elif (
-        error and error.status == 410 and destination.kind == "webhook"
-    ):  # the standard's way to unsubscribe
+    elif error and error.status == 410 and destination.kind == "webhook":
+        # That is the standard's way to unsubscribe.
         tx.conn.execute(
             destinations.update().where(destinations.c.id == destination.id).values(enabled=False)
         )

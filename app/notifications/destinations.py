@@ -94,7 +94,7 @@ def send_test(db: Database, name: str, site: str) -> None:
     }
     alarm |= {"kind": "anomaly", "state": "active", "start": now, "created": now, "priority": "low"}
     message = Message(f"msg_{uuid.uuid4().hex}", "test", tx.now, [alarm], site)
-    if error := delivery.attempt(destination, message, tx.now).error:
+    if error := delivery.attempt(delivery.Calls(), destination, message, tx.now).error:
         with db.write() as tx:
             failing = destinations.update().where(destinations.c.id == destination.id)
             tx.conn.execute(failing.values(error=str(error)))

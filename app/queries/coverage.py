@@ -92,7 +92,8 @@ def _unwatched(asset: Asset, sensor: Sensor, known: Learnt) -> str | None:
     if known.sigma_ratio is None:
         if asset.held:
             return f"Version {asset.model} is held, and does not know it. Release the hold."
-        if any(anomaly.alarm for anomaly in asset.state.anomaly.anomalies):
+        alarmed = any(anomaly.alarm for anomaly in asset.state.anomaly.anomalies)
+        if alarmed and asset.state.samples[sensor.slot]:
             return "It is new, and nothing is learnt while an alarm stands. Answer the alarm."
         return "No model has had enough of its values yet."
     if asset.state.stopped:

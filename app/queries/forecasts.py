@@ -23,7 +23,7 @@ from faultwatch.app.db.tables import changes, features
 from faultwatch.app.scoring import registry
 from faultwatch.app.scoring.profiles import ERROR_CODES
 from faultwatch.app.times import EARLIEST, LATEST, SECOND, Times
-from faultwatch.models.trend import time_to_limit
+from faultwatch.models.trend import at_peak, time_to_limit
 
 Forecasts = dict[str, dict[str, Any]]
 
@@ -70,13 +70,20 @@ def work_out(tx: Tx, asset: Asset) -> Forecasts:
         return {}
     found, newest, views = {}, asset.span[1], _views(tx, asset)
     for sensor in sensors:
+        context = [
+            s.slot for s in asset.sensors if s.in_use and s.role == "context" and s is not sensor
+        ]
         limits = [(1, sensor.high), (-1, sensor.low)]
         for sign, limit in [(sign, limit) for sign, limit in limits if limit is not None]:
             before = -np.inf
             for times, values in views:
                 known = ~np.isnan(column := values[:, sensor.slot])
                 known &= ~np.isin(np.abs(column), ERROR_CODES)
-                series = (times[known] - newest) / SECOND, sign * column[known].clip(-1e100, 1e100)
+                ages, seen = (
+                    (times[known] - newest) / SECOND,
+                    sign * column[known].clip(-1e100, 1e100),
+                )
+                series = ages, at_peak(ages, seen, values[:, context][known])
                 ahead = time_to_limit(*series, sign * limit, before)
                 if ahead and ahead.latest > 0:  # or the sensor has long been silent
                     moments = (min(newest + int(seconds * SECOND), LATEST) for seconds in ahead)

@@ -195,6 +195,8 @@ class Tracker:
                 kind: Kind = "unfamiliar" if evidence.context[column] else "anomaly"
                 if raised := self._admit(name, kind, severity, leap, evidence.learning):
                     raised.needs_running = kind == "anomaly" and bool(evidence.running[row])
+                    # A refit that leaves a drift out makes its severity jump, though it has not.
+                    raised.drift |= not leap and evidence.assessment.lasting.item(row, column) <= 1
                     yield Event.RAISE, row, raised
             elif severity <= 1:
                 strict, pace = evidence.assessment.severity.item(row, column), evidence.pace[column]
@@ -365,12 +367,13 @@ def _note_score(anomaly: Anomaly, score: float, time: int) -> None:
     if score > 1:
         anomaly.last, anomaly.outliers = max(anomaly.last, time), anomaly.outliers + 1
     # A trend is judged at the pace of the alarm's own life. Its first rise is only the onset.
-    memory = min(anomaly.readings / 3, TREND_READINGS)
+    # With a third of its life as memory, a straight ramp passed for steady up to 40% of the time.
+    memory = min(anomaly.readings / 2, TREND_READINGS)
     if anomaly.readings <= TOGETHER:
         anomaly.recent = score
         anomaly.earlier = max(anomaly.earlier, score)
     else:
-        anomaly.recent += (score - anomaly.recent) / min(max(memory / 4, 4), TOGETHER)
+        anomaly.recent += (score - anomaly.recent) / min(max(memory / 6, 4), TOGETHER)
         anomaly.earlier += (score - anomaly.earlier) / memory
 
 

@@ -76,7 +76,7 @@ class Anomaly:
     noticed: float = 0.0  # its score when people last saw or heard of it, after its first call
     raised: int = 0  # the time at which it had lasted long enough
     worsened: int | None = None  # the time at which it first got clearly worse
-    drift: bool = False  # its first sensor crept out, over a long time
+    drift: bool = False  # its first sensor crept out, or is still within its room for drift
     # It has shown only on a running machine, so a stop says nothing of whether it is over.
     needs_running: bool = False
     # Why it ended, if the machine was not seen to come back from it.

@@ -43,7 +43,7 @@ class Fit:
 
     @property
     def ranges(self) -> list[Span]:
-        return self.details["recipe"]["ranges"]
+        return self.details["recipe"]["ranges"] if self.details else []
 
 
 def fit(db: Database, asset_id: int) -> Fit:

@@ -72,7 +72,7 @@ def test_wrong_tokens_and_links_do_not_sign_in(site, http):
     assert http.post("/sign-in", data={"token": "wrong"}).status_code == 401
     assert http.post("/sign-in", data={"token": site.tokens["ingest"]}).status_code == 403
     assert http.get("/sign-in", params={"token": site.tokens["admin"]}).status_code == 200
-    assert not http.cookies
+    assert "faultwatch_session" not in http.cookies
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,9 @@ def test_a_date_pattern_in_the_header_settles_a_doubt(load, pattern, day, expect
         ("Validity", "1", "0"),
         ("Valid", "true", "false"),
         ("Quality", "192", "24"),
+        ("Qualität", "128", "0"),
+        ("Good", "True", "False"),
+        ("Status", "Good", "Comm Fail"),
         ("Quality", "Good", "Comm Failure"),
         ("StatusCode", "0", "2147483648"),
         ("Status", "{ok}", "{down}"),
@@ -179,3 +182,58 @@ def test_a_file_whose_times_mostly_cannot_be_read_is_refused(load):
     rows = [f"2026-05-13 10:{n:02},1" for n in range(50)] + ["noon,1"] * 2000
     with pytest.raises(InvalidError, match="--time-column"):
         load("\n".join(["time,a", *rows]))
+
+
+@pytest.mark.parametrize(
+    "head", ["time,Tz,Temp", "time,timezone,b", "time,TZ-101,b", "Pump TZ-101 export\ntime,a,b"]
+)
+def test_a_name_is_no_statement_of_a_zone(load, head):
+    assert load(f"{head}\n{A},1,2\n{B},3,4\n").times == [A, B]
+
+
+def test_a_windows_zone_without_a_known_city_asks(load):
+    with pytest.raises(InvalidError, match="--timezone"):
+        load(f"Time zone,(UTC-05:00) Eastern Time (US & Canada)\ntime,a\n{A},1\n{B},2\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Interval,1,min\nflow,head\n1,1\n2,2",
+        "Interval,00:01:00\nflow,head\n1,1\n2,2",
+        "ElapsedMinutes,flow,head\n0,1,1\n1,2,2",
+        "Time,flow,head\n00:00:00,1,1\n00:01:00,2,2",
+        "Time,flow,head\n0.0E+00,1,1\n600.0E-01,2,2",
+    ],
+)
+@pytest.mark.parametrize("start", [A, "'26-05-13 10:00:00"])
+def test_the_units_of_offsets_and_intervals(load, start, text):
+    read = load(f"Start time,{start}\n{text}\n")
+    assert (read.times, read.values["flow"]) == ([A, B], [1, 2])
+
+
+@pytest.mark.parametrize("x", ["{}", ""])
+def test_each_segment_counts_from_its_own_start(load, x):
+    text = "Writer\t2\n***End_of_Header***\n"
+    for minute in "01":
+        text += f"Samples\t9\t9\nDate\t2026/05/13\nTime\t10:0{minute}:00\nDelta_X\t1\t1\n"
+        text += "***End_of_Header***\nX_Value\ta\tb\n"
+        text += "".join(f"{x.format(n)}\t{n}.5\t1\n" for n in range(9))
+    read = load(text)
+    assert (read.table.sensors, read.table.lost, read.times[::9]) == (["a", "b"], 0, [A, B])
+
+
+def test_tags_in_a_title_and_parts_of_a_second(load):
+    head = ",,Tag,TI-1,PI-2\n,,Unit,°C,kPa\nDate,Time,sec,,\n"
+    read = load(f"{head}2026/05/13,10:00:00,0.0,20,100\n2026/05/13,10:00:00,0.5,21,9.9E+37\n")
+    assert read.times == [A, f"{A}.500000"] and read.table.units == {"TI-1": "°C", "PI-2": "kPa"}
+    assert read.values == {"TI-1": [20, 21], "PI-2": [100, None]}
+
+
+def test_sensors_that_only_sound_like_times_or_qualities(load):
+    read = load(f"time,ms,gps_valid,Quality\n{A},12,1,Pass\n{B},15,0,Fail\n")
+    assert (read.times, read.values) == ([A, B], {"ms": [12, 15], "gps_valid": [1, 0]})
+
+
+def test_hours_and_minutes_as_one_number(load):
+    assert load("Date,Time,a\n2026-05-13,1000,1\n2026-05-13,1001,2\n").times == [A, B]

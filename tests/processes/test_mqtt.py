@@ -5,12 +5,14 @@ import socket
 import socketserver
 import sqlite3
 import threading
+import time
 from contextlib import closing, contextmanager, suppress
 
 import pytest
 import trustme
 from paho.mqtt import publish
 
+from faultwatch.app.inputs.mqtt.connection import BRIEF, CATCH_UP_SECONDS
 from tests.harness import Program, Server, eventually, free_port, require
 from tests.plant import START, Pump
 
@@ -104,12 +106,13 @@ def test_replicas_share_a_subscription(tmp_path, broker, postgres):
 
 
 @contextmanager
-def only_3_1_1(broker, hangs_up):
-    """Mosquitto, behind a relay that turns MQTT 5 away as an older broker does."""
+def relayed(broker, kind, before_sending=lambda: None):
+    """Mosquitto behind a relay, which may dawdle, or turn MQTT 5 away as an older broker does."""
 
     def relay(source, target):
         with suppress(OSError):
             while data := source.recv(65536):
+                before_sending()
                 target.sendall(data)
         with suppress(OSError):
             target.shutdown(socket.SHUT_RDWR)
@@ -117,8 +120,8 @@ def only_3_1_1(broker, hangs_up):
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
             hello = self.request.recv(65536)
-            if b"MQTT\x05" in hello:
-                return self.request.sendall(b"" if hangs_up else b"\x20\x02\x00\x01")
+            if b"MQTT\x05" in hello and kind != "5":
+                return self.request.sendall(b"" if "hangs" in kind else b"\x20\x02\x00\x01")
             with socket.create_connection(("127.0.0.1", broker.port)) as upstream:
                 upstream.sendall(hello)
                 threading.Thread(target=relay, args=(upstream, self.request), daemon=True).start()
@@ -133,9 +136,8 @@ def only_3_1_1(broker, hangs_up):
 
 @pytest.mark.parametrize("kind", ["5", "refuses 5", "hangs up on 5"])
 def test_untimed_values_that_waited_or_were_retained_are_not_taken_for_live(tmp_path, broker, kind):
-    with only_3_1_1(broker, "hangs" in kind) as older:
-        choice = {} if kind == "5" else {"mqtt_url": older}
-        with subscriber(tmp_path, broker, **choice) as server:
+    with relayed(broker, kind) as url:  # noqa: SIM117
+        with subscriber(tmp_path, broker, mqtt_url=url) as server:
             subscribed(server)
             server.stop()
             publish.single("plant/fan/kept", "1", 0, True, "127.0.0.1", broker.port)
@@ -148,6 +150,41 @@ def test_untimed_values_that_waited_or_were_retained_are_not_taken_for_live(tmp_
                 "{'speed': 1000.0}"
             }
             assert 'reason="waited",sender="MQTT"} 30' in server.api.http.get("/metrics").text
+
+
+def test_values_that_a_stalled_link_held_up_are_not_taken_for_live(tmp_path, broker):
+    (flowing := threading.Event()).set()
+    with (
+        relayed(broker, "5", flowing.wait) as url,
+        subscriber(tmp_path, broker, mqtt_url=url) as server,
+    ):
+        subscribed(server)
+        flowing.clear()
+        broker.send(*(("plant/fan/speed", str(n)) for n in range(20)))
+        time.sleep(BRIEF + 1.5)
+        flowing.set()
+        eventually(lambda: broker.send(("plant/fan/speed", "1000")) or count(server))
+        assert {item["values"]["speed"] for item in server.api.stored("fan")} == {1000}
+
+
+def test_live_values_are_taken_after_a_restart_though_traffic_never_pauses(tmp_path, broker):
+    slow = relayed(broker, "5", lambda: time.sleep(0.1))
+    with slow as url, subscriber(tmp_path, broker, mqtt_url=url) as server:
+        subscribed(server)
+        server.stop()
+        stopping = threading.Event()
+
+        def chatter():
+            while not stopping.wait(0.01):
+                broker.send(("plant/fan/speed", "1"))
+
+        (sender := threading.Thread(target=chatter)).start()
+        try:
+            subscribed(server.start(), 2)
+            eventually(lambda: count(server), CATCH_UP_SECONDS / 2)
+        finally:
+            stopping.set()
+            sender.join()
 
 
 def test_each_message_is_stored_once_after_the_topics_or_the_group_change(tmp_path, broker):

@@ -12,7 +12,9 @@ from faultwatch.app.inputs.files.numbers import is_number, is_value
 from faultwatch.app.inputs.files.rows import MAX_COLUMNS, Row
 from faultwatch.app.inputs.files.vocabulary import (
     END_OF_HEADER,
+    GENERAL_NAMES,
     KINDS,
+    SERIES_NAMES,
     STATUS,
     TIME_NAME,
     UNIT,
@@ -21,6 +23,7 @@ from faultwatch.app.inputs.files.vocabulary import (
 
 _LOGGER_SERIAL = re.compile(r"\s*\(LGR S/N:[^)]*?(?:, LBL: ([^)]*))?\)")
 _BRACKETED = re.compile(r"\[([^\[\]]+)\]$")
+_ENCLOSED = re.compile(r"\[.{0,38}\]|\((?:[^()]|\([^()]*\)){0,38}\)")
 _TRAILING = re.compile(r"\(([^()]+)\)$|, ?([^,]+)$")
 
 
@@ -32,6 +35,12 @@ class Header:
     units: list[str]
     body: list[list[str]]  # the sample's data rows, padded to the same width
     titles: list[Row]  # all the rows above those, the header's too
+    names_line: int = 0
+
+    @property
+    def remarks(self) -> list[Row]:
+        """The titles, without the row of names."""
+        return [(line, row) for line, row in self.titles if line != self.names_line]
 
 
 def is_time_name(name: str) -> bool:
@@ -53,7 +62,9 @@ def find_header(sample: list[Row], grid: bool) -> Header:
     if grid:
         sample = [(line, row) for (line, _), row in zip(sample, rows, strict=True)]
     top = _end_of_titles(rows)
-    data = [top + index for index in _data_rows(rows[top:])]
+    keys = {row[0] for row in rows[:top]} - {""}  # a later segment repeats these
+    end = next((i for i in range(top + 1, len(rows)) if rows[i][0] in keys), len(rows))
+    data = [top + index for index in _data_rows(rows[top:end])]
     if not data:
         raise InvalidError(
             "The file has no rows of numbers. It needs a header, a time column and a column for "
@@ -97,13 +108,27 @@ def find_header(sample: list[Row], grid: bool) -> Header:
     extra = [rows[i] for i in range(best + 1, below[0]) if i != unit_row]
     if best and best - 1 != unit_row:  # a merged cell above is written once, at its left
         extra.append(list(accumulate(rows[best - 1], _fill_right)))
+    if not all(cells[c] for c in numeric):  # a title such as 'Tag, TI-101, PI-102' may name them
+        tags = next((row for row in rows[:best][::-1] if _says_tags(row, numeric, cells)), cells)
+        cells = [
+            cell or (tag if c in numeric else "")
+            for c, (cell, tag) in enumerate(zip(cells, tags, strict=True))
+        ]
     names = _names(cells[:columns], extra, numeric)
     units = [
         (tidy(rows[unit_row][c]).strip("[]()-") if unit_row is not None else "") or unit_in(name)
         for c, name in enumerate(names)
     ]
     line = sample[max(best, unit_row or 0)][0]
-    return Header(line, cells[:columns], names, units, [rows[i] for i in below], sample[: below[0]])
+    return Header(
+        line,
+        cells[:columns],
+        names,
+        units,
+        [rows[i] for i in below],
+        sample[: below[0]],
+        sample[best][0],
+    )
 
 
 def _end_of_titles(rows: list[list[str]]) -> int:
@@ -161,12 +186,18 @@ def _fill_right(left: str, cell: str) -> str:
 
 def _says_units(row: list[str], numeric: list[int]) -> bool:
     """Whether it is a title such as 'Y_Unit_Label, bar, A, V'."""
-    return "unit" in row[0].lower() and _is_unit_row(row, [c for c in numeric if c])
+    key = next((c for c, cell in enumerate(row) if cell), 0)
+    return "unit" in row[key].lower() and _is_unit_row(row, [c for c in numeric if c > key])
+
+
+def _says_tags(row: list[str], numeric: list[int], header: list[str]) -> bool:
+    key = plain(next(filter(None, row), ""))
+    return key in SERIES_NAMES | GENERAL_NAMES and all(row[c] or header[c] for c in numeric)
 
 
 def _is_unit_row(row: list[str], numeric: list[int]) -> bool:
     cells = [row[c] for c in numeric if row[c].strip("-") and not is_time_name(row[c])]
-    units = [cell for cell in cells if UNIT.fullmatch(cell) or cell[0] + cell[-1] in ("[]", "()")]
+    units = [cell for cell in cells if UNIT.fullmatch(cell) or _ENCLOSED.fullmatch(cell)]
     return bool(units) and 2 * len(units) >= len(cells) and not any(map(is_number, cells))
 
 

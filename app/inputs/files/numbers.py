@@ -14,6 +14,7 @@ from faultwatch.app.inputs.files.vocabulary import BAD_FLAG, STATUS, SWITCHES, U
 
 # Stands for a cell that looks like a number and is none, until its column is known to be a sensor.
 UNREADABLE = math.inf
+OVERLOAD = (9.9e37, 9.91e37)  # what SCPI instruments write for infinity, and for no number
 MAX_PROBLEMS = 20
 MAX_WORDS = 20
 
@@ -163,6 +164,9 @@ class Tally:
         for index in odd:
             if cells[index]:
                 values[index] = self._read_cell(lines[index], cells[index], mark)
+        if overloads := int((overloaded := np.isin(np.abs(values), OVERLOAD)).sum()):
+            values[overloaded] = np.nan
+            self.words["9.9E+37"] += overloads
         return values
 
     def _read_cell(self, line: int, cell: str, mark: str) -> float:

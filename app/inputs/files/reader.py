@@ -11,6 +11,7 @@ import numpy as np
 
 from faultwatch.app.errors import InvalidError, TooLargeError
 from faultwatch.app.inputs.files import plausibility, spreading, stamps, titles
+from faultwatch.app.inputs.files.elapsed import Elapsed
 from faultwatch.app.inputs.files.header import find_header, is_time_name
 from faultwatch.app.inputs.files.layout import Layout
 from faultwatch.app.inputs.files.machines import Machines
@@ -24,7 +25,7 @@ from faultwatch.app.inputs.files.table import Table
 from faultwatch.app.inputs.files.timecolumn import NO_TIME, DateSurvey, StampReader
 from faultwatch.app.inputs.files.vocabulary import MARKER, SUMMARY
 from faultwatch.app.inputs.files.zones import Localiser
-from faultwatch.app.times import EPOCH, MICROSECOND, SECOND, Times, format_time
+from faultwatch.app.times import SECOND, Times
 
 BATCH_CELLS = 40_000
 SKIPPED = "Skipped units, totals and remarks among the readings"
@@ -127,7 +128,7 @@ class File:
     def _survey(self) -> tuple[str | None, str]:
         """The order of dates and the decimal mark. Reads only as far as it takes to know them."""
         layout, stated = self.layout, self.options.decimal or self.source.decimal
-        dates = DateSurvey(self.options.day_first, titles.day_first(self.header.titles))
+        dates = DateSurvey(self.options.day_first, titles.date_order(self.header.titles))
         marks = DecimalSurvey(self.source.separator)
         if layout.start:
             dates.look([layout.start[0]], [layout.start[1]])
@@ -152,36 +153,23 @@ class _Reading:
         names, units = self._header.names, self._header.units
         when = layout.time_columns
         self._time_name = " ".join(names[c] for c in when)
-        self._heading = heading = " ".join(f"{names[c]} {units[c]}" for c in when)
+        heading = " ".join(f"{names[c]} {units[c]}" for c in when)
         stated = stamps.header_offset(heading)
         found = stamps.header_zone(heading) if stated is None else stated
         if found is None and layout.needs_zone:
-            found = titles.zone(self._header.titles, zone)
+            found = titles.zone(self._header.remarks, zone)
         self._offset = found if isinstance(found, int) else None
         self._zone = found if isinstance(found, ZoneInfo) else zone
         self._stamps = StampReader(order, self._zone, layout.numeric_time)
         self._localiser = Localiser(self._zone)
         self._any_local = False
-        self._start = self._read_start(order)
+        self._elapsed = Elapsed(layout, order, self._zone, self._offset) if layout.start else None
         self._values = ValueReader(layout, self._mark, options)
         self._labels = None if layout.label is None else LabelReader(names[layout.label])
         self._rows = self._lost = 0
         self._times: set[int] = set()  # kept only where their number is limited
         self._remarks: dict[str, list[int]] = {}  # the first line, and how many
         self._problems: list[tuple[int, str]] = []
-
-    def _read_start(self, order: str | None) -> int:
-        """The time that rows count from, if they have no dates."""
-        if self._layout.start is None:
-            return UNTIMED_START if self._layout.time is None else 0
-        line, cell = self._layout.start
-        [time], [self._any_local] = StampReader(order, self._zone, None).read([line], [cell])
-        if time == NO_TIME:
-            raise InvalidError(f"Line {line}: {cell!r:.60} is not a time: correct it.")
-        if self._any_local and self._offset is None:
-            wall = (stamps.WALL_EPOCH + int(time) * MICROSECOND).replace(tzinfo=self._zone)
-            return (wall - EPOCH) // MICROSECOND
-        return int(time) - self._any_local * (self._offset or 0)
 
     def table(self, batches: Iterator[list[Row]]) -> Table:
         width = len(self._layout.values)
@@ -211,22 +199,21 @@ class _Reading:
     def _convert(self, batch: list[Row], spool: Spool) -> None:
         layout = self._layout
         batch = self._without_overlong(batch)
+        if self._elapsed:
+            batch, times = self._elapsed.read(batch)
         if not batch:
             return
         lines, columns = self._columns(batch)
-        if layout.time is None:
-            good = np.array([self._is_untimed_data(row) for _, row in batch])
-            passed = (self._rows + np.cumsum(good) - 1) * (layout.interval or SECOND)
-            times = self._start + passed.round().astype(np.int64)
-            local = np.zeros(len(batch), bool)
-            cells: Sequence[str] = [""] * len(batch)
-        else:
-            cells = layout.time_cells(columns)
+        cells = [""] * len(batch) if layout.time is None else layout.time_cells(columns)
+        local = np.zeros(len(batch), bool)
+        if layout.time is None and not self._elapsed:
+            data = np.array([self._is_untimed_data(row) for _, row in batch])
+            times = np.where(
+                data, UNTIMED_START + (self._rows + data.cumsum() - 1) * SECOND, NO_TIME
+            )
+        elif not self._elapsed:
             times, local = self._stamps.read(lines, cells)
-            good = times != NO_TIME
-            if layout.start:
-                unit = titles.microseconds_in(self._heading) / SECOND
-                times = self._start + (times * good * unit).round().astype(np.int64)
+        good = times != NO_TIME
         if not good.all():
             for index in np.flatnonzero(~good).tolist():
                 self._set_aside(lines[index], [column[index] for column in columns], cells[index])
@@ -237,7 +224,7 @@ class _Reading:
         self._rows += len(lines)
         records = np.zeros(len(lines), spool.dtype)
         records["line"] = lines
-        records["time"] = times + self._milliseconds(columns, times)
+        records["time"] = times + self._fractions(columns, times)
         self._values.fill(records, columns)
         if self._labels and layout.label is not None:
             records["label"] = self._labels.read(lines, columns[layout.label])
@@ -254,13 +241,20 @@ class _Reading:
                     f"The limit is {most:,} readings a request: use `faultwatch import` for this file."
                 )
 
-    def _milliseconds(self, columns: Columns, times: Times) -> Times | int:
-        """What a column of milliseconds adds to times in whole seconds."""
-        if self._layout.milliseconds is None:
+    def _fractions(self, columns: Columns, times: Times) -> Times | int:
+        """What a column of milliseconds, or of parts of a second, adds to times in whole seconds."""
+        if self._layout.fraction is None:
             return 0
-        cells = map(str.strip, columns[self._layout.milliseconds])
-        extra = [int(cell) if cell.isdecimal() and len(cell) < 4 else 0 for cell in cells]
-        return np.where(times % SECOND, 0, np.array(extra) * 1000)
+        cells = columns[self._layout.fraction]
+        known = {
+            cell: titles.duration(cell, self._layout.fraction_unit) or 0 for cell in set(cells)
+        }
+        extra = np.array([known[cell] for cell in cells])
+        return (
+            np.where((times % SECOND > 0) | (np.abs(extra) >= SECOND), 0, extra)
+            .round()
+            .astype(np.int64)
+        )
 
     def _without_overlong(self, batch: list[Row]) -> list[Row]:
         """A row with too many cells has slipped, and its values may be under the wrong sensors."""
@@ -327,10 +321,8 @@ class _Reading:
         yield from self._source.notes
         if not self._header.cells:
             yield "Found no header, so the sensors are named by their column numbers."
-        if self._layout.start:
-            step = f"{(self._layout.interval or 0) / SECOND:g} s a row"
-            by = step if self._layout.time is None else repr(self._time_name)
-            yield f"Counted times by {by}, from {format_time(self._start)} on line {self._layout.start[0]}."
+        if self._elapsed:
+            yield self._elapsed.note
         elif self._layout.time is not None:
             how = sorted(self._stamps.spellings)
             if self._any_local:

@@ -39,7 +39,7 @@ _DOTS = re.compile(
 )
 _BARE_HOUR = re.compile(r"(.{6,} \d\d?)( ?[AaPp][Mm])")
 _COMPACT = re.compile(r"((?:19|20)\d{6})(?:[T _-]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)?(Z|[+-]\d{4})?)?")
-NUMERIC = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?")
+NUMERIC = re.compile(r"\d+(?:[.,]\d+)?(?:[eE][+-]?\d\d?)?")
 _FILLER = re.compile(
     r"\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?|at)\b"
     r"|(?<=\d)(?:st|nd|rd|th|t)\b|(?<=sep)t\b"
@@ -140,8 +140,10 @@ def undot_clock(cell: str) -> str:
 
 
 def spell_clock(cell: str) -> str:
-    """A time of day that was saved with no colons: 14.30.00, 143000, or Excel's share of a day."""
+    """A time of day that was saved with no colons: 14.30.00, 143000, 1430, or Excel's share of a day."""
     cell = undot_clock(cell.strip())
+    if len(cell) in (3, 4) and cell.isdigit():
+        return f"{cell[:-2]}:{cell[-2:]}"
     if len(cell) == 6 and cell.isdigit():
         return f"{cell[:2]}:{cell[2:4]}:{cell[4:]}"
     if re.fullmatch(r"0([.,]\d+)?(e0)?", cell):

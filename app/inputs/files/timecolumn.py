@@ -36,9 +36,9 @@ NO_TIME = np.iinfo(np.int64).min
 class DateSurvey:
     """Looks for dates that can be read in only one order."""
 
-    def __init__(self, day_first: bool | None, pattern: bool | None = None) -> None:
+    def __init__(self, day_first: bool | None, pattern: str | None = None) -> None:
         """`pattern` is what the header says. A spreadsheet may have rewritten the dates since, so
-        it counts only where they leave a doubt."""
+        it counts only if they all fit it."""
         self._pattern = pattern
         self._stated = None if day_first is None else DAY_FIRST if day_first else MONTH_FIRST
         self._dates: dict[str, tuple[int, str]] = {}
@@ -71,6 +71,8 @@ class DateSurvey:
         if self._stated or not self._dates:
             return self._stated
         fits = self._fits()
+        if self._pattern in fits:
+            return self._pattern
         by_year = fits.pop(YEAR_FIRST, None)
         # 26-05-01 and 26-05-02 are a day apart, not a year.
         if by_year and all(30 * np.ptp(by_year) < np.ptp(days) for days in fits.values()):
@@ -80,8 +82,6 @@ class DateSurvey:
             return next((orders.pop() for orders in only if len(orders) == 1), DAY_FIRST)
         if len(fits) == 1:
             return next(iter(fits))
-        if self._pattern is not None:
-            return DAY_FIRST if self._pattern else MONTH_FIRST
         for day, (line, cell) in self._dates.items():
             found = days_by_order(day)
             if found[DAY_FIRST] != found[MONTH_FIRST] and not re.search(r"\d\.\s?\d+\.", day):

@@ -1,7 +1,6 @@
 """What the rows around a header state about the times: their zone, pattern, start and interval."""
 
 import re
-from contextlib import suppress
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -11,27 +10,44 @@ from faultwatch.app.inputs.files.rows import Row
 from faultwatch.app.inputs.files.vocabulary import plain
 from faultwatch.app.times import MICROSECOND, SECOND
 
+# A key and its value, or a sentence. A sensor called Tz is neither.
 _ZONE = re.compile(
-    r"\b(?:time[ _]?zone|zeitzone|tz|utc[ _]offset|times?(?:tamps)? (?:are|is)(?= in (?:utc|gmt|\w+/)))\b"
-    r"\W*?([\w(+−-].*)",
+    r"(?:\b(?:time[ _]?zone|zeitzone|utc[ _]offset)\s*[:=]|^\W*(?:time[ _]?zone|zeitzone|utc[ _]offset)\b"
+    r"|^\W*tz\s*[:=]|\btimes?(?:tamps)? (?:are|is)(?= in (?:utc|gmt|\w+/)))\W*?([\w(+−-].*)",
     re.IGNORECASE,
 )
-_PATTERN = re.compile(r"\b(?:(dd?)[/.-]mm?|mm?[/.-]dd?)[/.-]yy", re.IGNORECASE)
+_PATTERNS = {
+    stamps.YEAR_FIRST: re.compile(r"\byy[/.-]mm?[/.-]dd?", re.IGNORECASE),
+    stamps.DAY_FIRST: re.compile(r"\bdd?[/.-]mm?[/.-]yy", re.IGNORECASE),
+    stamps.MONTH_FIRST: re.compile(r"\bmm?[/.-]dd?[/.-]yy", re.IGNORECASE),
+}
 _START = re.compile(
     r"(?:\w*(?:start|begin|trigger)(?:ed)?(?:date|time|and|at)*|date|time|datetime)"
 )
 _INTERVAL = re.compile(r"deltax|deltat|dt|(?:sampl(?:e|ing)|log(?:ging)?)?(?:interval|period)")
-_DURATION = re.compile(r"(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?) ?([a-zµ]*)", re.IGNORECASE)
+_HOURS = re.compile(r"(\d{1,6}):(\d\d):(\d\d(?:\.\d*)?)")
+_DURATION = re.compile(r"([+-]?\d+(?:\.\d*)?(?:e[+-]?\d+)?) ?([a-zµ]*)", re.IGNORECASE)
 _UNITS = {"us": 1, "µs": 1, "ms": 1000, "msec": 1000, "milliseconds": 1000}
 _UNITS |= dict.fromkeys(("s", "sec", "secs", "second", "seconds"), SECOND)
 _UNITS |= dict.fromkeys(("min", "mins", "minute", "minutes"), 60 * SECOND)
 _UNITS |= dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600 * SECOND)
+_UNITS |= dict.fromkeys(("d", "day", "days"), stamps.DAY)
 
 
-def microseconds_in(text: str) -> int:
-    """The unit of time that a text such as 'Elapsed (min)' names. Seconds, if it names none."""
-    words = re.findall(r"[a-zµ]+", text.lower())
+def unit_of(name: str) -> int:
+    """The microseconds in the unit that a name such as 'Elapsed (min)' gives. Seconds, if it gives none."""
+    words = re.findall(r"[a-zµ]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
     return next((_UNITS[word] for word in reversed(words) if word in _UNITS), SECOND)
+
+
+def duration(text: str, unit: int) -> float | None:
+    """The microseconds in '1.5', which is in this unit, or in '5 min' or '00:05:00'."""
+    text = text.strip().replace(",", ".")
+    if match := _HOURS.fullmatch(text):
+        return (int(match[1]) * 3600 + int(match[2]) * 60 + float(match[3])) * SECOND
+    if (match := _DURATION.fullmatch(text)) and (not match[2] or match[2].lower() in _UNITS):
+        return float(match[1]) * _UNITS.get(match[2].lower(), unit)
+    return None
 
 
 def zone(titles: list[Row], given: ZoneInfo) -> ZoneInfo | int | None:
@@ -45,7 +61,8 @@ def zone(titles: list[Row], given: ZoneInfo) -> ZoneInfo | int | None:
         # An offset that the given zone has in winter or in summer is a way of naming that zone.
         if found or (given.key != "UTC" and offset in (None, *_offsets(given))):
             return found
-        if offset is not None:
+        # Windows puts the winter's offset before a zone's name.
+        if offset is not None and not re.match(r"\(.*\d\) *\w", stated):
             return offset
         raise InvalidError(
             f"Line {line} gives the time zone as {stated!r:.60}, which may mean several: name it, "
@@ -69,10 +86,10 @@ def _city(text: str) -> ZoneInfo | None:
     return None
 
 
-def day_first(titles: list[Row]) -> bool | None:
+def date_order(titles: list[Row]) -> str | None:
     """The order in a pattern such as 'dd/MM/yyyy hh:mm'."""
-    found = (_PATTERN.search(cell) for _, row in titles for cell in row)
-    return next((bool(match[1]) for match in found if match), None)
+    text = " ".join(cell for _, row in titles for cell in row)
+    return next((order for order, pattern in _PATTERNS.items() if pattern.search(text)), None)
 
 
 def _statements(titles: list[Row], key: re.Pattern[str]) -> list[tuple[int, str, list[str]]]:
@@ -103,8 +120,8 @@ def start(titles: list[Row]) -> tuple[int, str] | None:
 def interval(titles: list[Row]) -> float | None:
     """The microseconds between rows."""
     for _, name, values in _statements(titles, _INTERVAL):
-        with suppress(IndexError):
-            if match := _DURATION.fullmatch(values[0]):
-                step = float(match[1].replace(",", ".")) * microseconds_in(match[2] or name)
-                return step if 1 <= step <= 366 * stamps.DAY else None
+        # Its unit may be in the next cell.
+        cells = values[: 1 + "".join(values[1:2]).isalpha()]
+        if (step := duration(" ".join(cells), unit_of(name))) and 1 <= step <= 366 * stamps.DAY:
+            return step
     return None

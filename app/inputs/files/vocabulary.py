@@ -57,9 +57,14 @@ KINDS = _words(
 MARKER = re.compile(r"\$\w+\$")
 END_OF_HEADER = re.compile(r"endofheader|headerend|(?:begin|start)?(?:of)?data(?:start|begin)?")
 ELAPSED_NAME = re.compile(r"xvalue|x|(?:time)?offset|rel(?:ative)?time|elapsed\w*|sec(?:ond)?s?")
-BAD_FLAG = re.compile(r"[(\[]?bad|\{.*\b(?:down|fault|stale|null|disabled)\b", re.IGNORECASE)
+# What can only be said of a value, and never of the machine.
+BAD_FLAG = re.compile(
+    r"[(\[]?bad|comm\w* (?:fail|err|lo)|no data|not conn|i/o timeout|scan off"
+    r"|\{.*\b(?:down|fault|stale|null|disabled)\b",
+    re.IGNORECASE,
+)
 BAD_QUALITY = re.compile(
-    r"bad|invalid|not? ?(?:valid|good|data|conn)|error|fail|fault|missing|offline|stale|comm",
+    r"bad|invalid|not? ?(?:valid|good|data|conn)|error|fail|fault|missing|offline|stale",
     re.IGNORECASE,
 )
 

@@ -30,7 +30,7 @@ ANSWER_SECONDS = 10
 LONGEST_WAIT = 10  # between attempts
 # A value that can have waited only this many seconds is live.
 BRIEF = 5
-# Where traffic never pauses, the end of the broker's queue cannot be seen. It is past by then.
+# If the end of the broker's queue has not been seen by then, it is taken to be past.
 CATCH_UP_SECONDS = 60
 _NOTHING = "faultwatch/nothing"  # unsubscribing from it is a round trip that needs no permission
 _HUNG_UP = "It hung up, or did not answer. If that port speaks TLS, use mqtts://."
@@ -47,11 +47,19 @@ class Connection:
         self.refusal: str | None = None
         self.refused_filters: list[int] = []
         self._behind_until = 0.0
-        self._received = self._acknowledged = 0
-        self._probes: deque[int] = deque()  # how many had been acknowledged when each was sent
+        self.heard = time.monotonic()  # when the broker was last known to be within reach
+        # Of messages at QoS 1. `_window` is the most that it has sent ahead of our acknowledgements.
+        self._received = self._acknowledged = self._window = 0
+        # When each round trip began, and how many had been acknowledged then.
+        self._probes: deque[tuple[float, int]] = deque()
+        self._sending = threading.Lock()
 
         def on_message(client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
-            self._received += 1
+            if time.monotonic() - self.heard > BRIEF:  # the link has stalled, or we have
+                self.fall_behind()
+            self.heard = time.monotonic()
+            self._received += bool(message.qos)
+            self._window = max(self._window, self._received - self._acknowledged)
             deliver(self, message)
 
         client.on_message, client.on_disconnect = on_message, self._on_disconnect
@@ -66,21 +74,27 @@ class Connection:
         self._behind_until = time.monotonic() + CATCH_UP_SECONDS
 
     def acknowledge(self, messages: list[paho.MQTTMessage]) -> None:
-        for message in messages:
-            self.client.ack(message.mid, message.qos)
-        self._acknowledged += len(messages)
+        with self._sending:
+            for message in messages:
+                self._acknowledged += bool(message.qos)
+                self.client.ack(message.mid, message.qos)
         if self.behind:
             self.unsubscribe([])
 
     def unsubscribe(self, filters: list[str]) -> None:
-        """The broker answers in order. If no message comes before its answer, and all before were
-        acknowledged, its queue is empty."""
-        self._probes.append(self._acknowledged)
-        self.client.unsubscribe([*filters, _NOTHING])
+        """With no filters it is only a round trip, which shows whether the broker has a queue for us."""
+        with self._sending:
+            self._probes.append((time.monotonic(), self._acknowledged))
+            self.client.unsubscribe([*filters, _NOTHING])
 
     def _on_unsubscribe(self, *_: Any) -> None:
-        if self._probes and self._probes.popleft() == self._received:
+        # The broker answers in order, and one with a queue keeps its window full.
+        sent, acknowledged = self._probes.popleft()
+        if time.monotonic() - sent > BRIEF:
+            self.fall_behind()
+        elif self._received - acknowledged < max(self._window, 1):
             self._behind_until = 0
+        self.heard = max(self.heard, sent)
         self.subscribed.set()
 
     def _on_subscribe(self, client: paho.Client, _: Any, mid: int, reasons: Any, __: Any) -> None:
@@ -226,9 +240,9 @@ class Broker:
                 self._report("subscription", f"It refused the topic {self._filters[number]}.")
             with suppress(UnavailableError):  # then the next connection unsubscribes again
                 self._remember(set(self._filters), keep=False)
-        while not (connection.ended.wait(0.5) or self._stopping.is_set()):
-            pass
-        self._lost_at = time.monotonic()
+        while not (connection.ended.wait(1) or self._stopping.is_set()):
+            connection.unsubscribe([])
+        self._lost_at = connection.heard
         if not self._stopping.is_set():
             self._report(
                 "lost",

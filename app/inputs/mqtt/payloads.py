@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from faultwatch.app import metrics
 from faultwatch.app.errors import InvalidError
 from faultwatch.app.ingest.batch import SAME_READING
 from faultwatch.app.inputs import json_readings, line_protocol
@@ -47,6 +48,13 @@ def _reading(item: Any, asset: str | None, sensor: str | None) -> Any:
     if "values" in item or asset is None:
         if "ts" in item and "time" not in item:
             item["time"] = item.pop("ts")
+        if isinstance(
+            values := item.get("values"), dict
+        ):  # a device may send its state beside them
+            pairs = ((k, _WORDS.get(v.lower(), v) if _is_text(v) else v) for k, v in values.items())
+            numbers = {key: value for key, value in pairs if not _is_text(value)}
+            metrics.SKIPPED_FIELDS.inc(len(values) - len(numbers) if numbers else 0)
+            item["values"] = numbers or values
         return item if asset is None else {"asset": asset} | item
     leaves = list(_leaves(item, () if sensor is None else (sensor,)))
     # A time deep inside is that of some event, and not of the message.
@@ -54,6 +62,8 @@ def _reading(item: Any, asset: str | None, sensor: str | None) -> Any:
     depth = 2 + (sensor is not None)
     times = (_certain(value) for deep, value in sorted(stamps, key=lambda x: x[0]) if deep <= depth)
     if sensor is not None and "value" in item and not isinstance(item["value"], dict | list):
+        if str(item.get("quality", item.get("status"))).lower().startswith("bad"):
+            return InvalidError("Its quality is bad.")
         leaves = [((sensor,), item["value"])]
     values = {
         ".".join(path): number
@@ -64,6 +74,13 @@ def _reading(item: Any, asset: str | None, sensor: str | None) -> Any:
     if not values:
         return InvalidError("It holds no number.")
     return {"asset": asset, "time": next(filter(None, times), None), "values": values}
+
+
+def _is_text(value: Any) -> bool:
+    """A word, and no attempt at a number."""
+    return isinstance(value, str) and not re.fullmatch(
+        r"[\d\s,+-]*\.?\d+(?:[eE][+-]?\d+)?\s*", value
+    )
 
 
 def _leaves(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -1,8 +1,7 @@
 """Topic templates, and the filters that subscribe to them."""
 
 import re
-
-import paho.mqtt.client as paho
+from itertools import combinations, zip_longest
 
 from faultwatch.app.errors import InvalidError
 
@@ -32,9 +31,16 @@ class Topic:
         self.pattern = re.compile(pattern.replace("/.*", "(?:/.*)?"))
 
 
-def _covers(wide: str, narrow: str) -> bool:
-    open_ended = narrow.endswith("#") and not wide.endswith("#")
-    return paho.topic_matches_sub(wide, narrow) and not open_ended
+def _union(one: str, other: str) -> str | None:
+    """The narrowest filter that covers both, if any topic fits both."""
+    levels: list[str] = []
+    for a, b in zip_longest(one.split("/"), other.split("/")):
+        if "#" in (a, b):
+            return "/".join([*levels, "#"])
+        if None in (a, b) or (a != b and "+" not in (a, b)):
+            return None
+        levels.append(a if a == b else "+")
+    return "/".join(levels)
 
 
 class Topics:
@@ -42,10 +48,9 @@ class Topics:
 
     def __init__(self, templates: list[str]) -> None:
         self._topics = sorted(map(Topic, templates), key=lambda topic: topic.wildness)
-        filters = {topic.filter for topic in self._topics}
-        self.filters = sorted(
-            f for f in filters if not any(_covers(other, f) for other in filters - {f})
-        )
+        self.filters = sorted({topic.filter for topic in self._topics})
+        while pair := next((x for x in combinations(self.filters, 2) if _union(*x)), None):
+            self.filters = sorted({*self.filters} - {*pair} | {_union(*pair) or ""})
 
     def names(self, topic: str) -> dict[str, str] | None:
         """The asset and sensor that it names, if any. None if it fits no template."""

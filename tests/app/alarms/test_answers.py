@@ -123,6 +123,9 @@ def test_a_limit_alarm_shows_its_worst_value_and_comes_back_when_much_worse(api,
         )
 
     assert after(62) == (62, False)
-    api.post(f"/alarms/{api.alarms()[0]['id']}/{answer}", {"until": clock.seconds + 3600})
+    api.post(
+        f"/alarms/{api.alarms()[0]['id']}/{answer}",
+        {"until": clock.seconds + 3600} if answer == "shelve" else None,
+    )
     assert after(64, 61) == (64, True)
     assert after(94, 70) == (94, False)

@@ -10,7 +10,12 @@ ANY_TOKEN = {"/ping"}
 
 
 def role_for(method, path):
-    if (method, path) == ("post", "/readings") or path in ("/write", "/api/v2/write", "/query"):
+    if (method, path) == ("post", "/readings") or path in (
+        "/write",
+        "/api/v2/write",
+        "/api/v3/write_lp",
+        "/query",
+    ):
         return "ingest"
     if path.startswith(("/destinations", "/tokens", "/uploads")):
         return "admin"

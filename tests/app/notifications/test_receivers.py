@@ -10,7 +10,8 @@ import pytest
 from aiosmtpd.controller import Controller
 from apprise.plugins import opsgenie, pagerduty
 
-from faultwatch.app.notifications import channels
+from faultwatch.app.notifications import channels, delivery
+from faultwatch.app.notifications.courier import Courier
 from tests.harness import Server, eventually, free_port
 from tests.plant import Pump
 
@@ -59,6 +60,53 @@ def test_a_refused_recipient_neither_repeats_nor_blocks_the_others_mail(
         smtp.stop()
     assert mailbox.got == dict.fromkeys("ab" if recovers else "a", ["Alarm", "Cleared"])  # noqa: RUF024
     assert api.get("/destinations")["items"][0]["queued"] == 0
+
+
+def test_a_slow_recipient_gets_one_copy_and_is_waited_for_once(api, db, clock, monkeypatch):
+    release, got = threading.Event(), []
+
+    def send(service, message):
+        if slow := "b@" in str(service.targets):
+            release.wait(60)
+        got.append((slow, message.alarms[0]["asset"]))
+
+    def deliver():
+        clock.seconds += 60
+        return [courier.serve(destination) for destination in courier.due()]
+
+    monkeypatch.setattr(delivery, "WAIT_SECONDS", 0.5)
+    monkeypatch.setattr(channels, "_apprise", send)
+    courier = Courier(db, "")
+    add(api, "apprise", "mailto://127.0.0.1?from=us@example.com&to=b@example.com,c@example.com")
+    cross_limits(api, 3)
+    for _ in range(3):
+        deliver()
+    assert got == [(False, f"p{n}") for n in range(3)]
+    release.set()
+    eventually(lambda: not deliver())
+    assert sorted(got[3:]) == [(True, f"p{n}") for n in range(3)]
+
+
+def cross_limits(api, count):
+    for n in range(count):
+        api.post(f"/assets/p{n}/features", {"name": "flow", "high": 20})
+        api.send(Pump(f"p{n}").readings(1, flow=30))
+
+
+@pytest.mark.parametrize("status", [422, 500])
+def test_messages_that_are_refused_hold_up_no_later_one(api, limited, receiver, deliver, status):
+    add(api, "webhook", receiver.url)
+    receiver.status = status
+    cross_limits(api, 3)
+    for _ in range(4):
+        deliver(60)
+    api.send(limited.readings(1, flow=30))
+    tried = len(receiver.attempts)
+    deliver(60)
+    assert b'"asset":"pump"' in receiver.attempts[tried][1]
+    for _ in range(20):
+        deliver(60)
+    assert api.get("/destinations")["items"][0]["queued"] == (0 if status == 422 else 4)
 
 
 def silence(api, clock, wait, deliver, count):
@@ -124,7 +172,7 @@ def trickler():
 
 
 def test_a_delivery_has_a_deadline(api, trickler, monkeypatch):
-    monkeypatch.setattr(channels, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(delivery, "WAIT_SECONDS", 1)
     add(api, "apprise", trickler[0].replace("http", "json"))
     assert "in time" in api.post("/destinations/apprise/test", status=409)["detail"]
 

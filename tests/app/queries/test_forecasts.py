@@ -41,3 +41,16 @@ def test_stops_do_not_hide_a_trend_and_maintenance_ends_it(api):
     assert parse_time(forecast(api)["at"]) / SECOND - START == pytest.approx(3000, rel=0.1)
     api.post("/assets/pump/changes", {"time": feed.time})
     assert forecast(api) is None
+
+
+@pytest.mark.parametrize("cause", ["load", "day"])
+def test_a_sensor_that_swings_is_forecast_at_its_peaks(api, cause):
+    api.post("/assets/pump/features", {"name": "heat", "high": 85})
+    api.post("/assets/pump/features", {"name": "load", "role": "context"})
+    random, rows = np.random.default_rng(0), np.arange(3000)
+    load = np.repeat(random.choice([-1, 0, 1], 60), 50)
+    swing = load if cause == "load" else np.sin(2 * np.pi * rows / 288)
+    heat = 60 + rows / 300 + 5 * swing + random.normal(0, 0.5, 3000)
+    (feed := Feed(api, ["heat", "load"], "pump", 300)).send(np.c_[heat, load])
+    left = parse_time(forecast(api)["at"]) / SECOND - feed.time
+    assert left / 300 == pytest.approx(3000, rel=0.1)
