@@ -171,9 +171,11 @@ def main() -> None:
                 compare(name, [fleet], options.assets, lines, 60_000 // options.assets, ports)
         latency_during_retraining(server, sources[1:], rates[2], 15)
         process = psutil.Process(server.process.pid)
-        memory = sum(p.memory_info().rss for p in [process, *process.children()])
+        # The proportional set size counts the libraries that the processes share only once.
+        used = [p.memory_full_info() for p in [process, *process.children()]]
+        rss, pss = (sum(getattr(x, key) for x in used) / 2**20 for key in ("rss", "pss"))
         print(
-            f"Memory with {options.assets + 18:,} assets, the trainer included: {memory / 2**20:,.0f} MiB."
+            f"With {options.assets + 18:,} assets and the trainer: {pss:,.0f} MiB PSS, {rss:,.0f} MiB RSS."
         )
 
 

@@ -130,3 +130,16 @@ def test_nights_and_set_points_ask_at_most_once_each(api, context, dwell):
     assert len(asked) <= 3 * (1 + len(context))
     feed.stream(plants.driven(np.repeat(day[::-1], dwell).astype(float), random))
     assert len(api.alarms()) == len(asked) and api.standing() == []
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_machine_that_warms_up_is_one_question_and_still_calls_for_a_step(api, seed):
+    rows, feed = np.arange(2000), Feed(api, SENSORS)
+    X = np.random.default_rng(seed).standard_normal((2000, 4))
+    X[:, 0] += 150 * -np.expm1(-rows / 3000)
+    X[:, 1] += np.maximum(rows - 600, 0) / 150
+    X[1800:, 2] += 12
+    feed.stream(X[:1800])
+    assert len(api.standing()) == 1
+    feed.stream(X[1800:])
+    assert api.standing()[1:] == [("anomaly", "head")]
