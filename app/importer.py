@@ -70,6 +70,8 @@ def send(
     before, may_read = _look_up(client, asset)
     if (healthy or labels) and not may_read:
         raise ForbiddenError("--healthy and --labels need an administrator's token.")
+    if healthy and table.readings >= FIRST_MODEL:
+        client("POST", path("assets", asset, "backfill"))
     upload = _Upload(client, table, asset, report)
 
     def room() -> int | None:

@@ -1,6 +1,5 @@
 """What an anomaly's alarm says: which sensors are behind it, what they read, and what it is like."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,9 @@ from faultwatch.models.scorer import Assessment, Explanation
 SENSORS_LISTED = 10
 # A sensor with this share of an alarm is part of the fault, and not a bystander.
 INVOLVED_SHARE = 0.2
-# Rows are assessed again in pages of this many, since the cost of a call is mostly fixed.
-PAGE = 128
+# Rows are assessed again in pages, since a call has a fixed cost. The first is short, as the sensors
+# that are known to be wrong change with every reading while a fault spreads.
+FIRST_PAGE, PAGE, PAGES_KEPT = 2, 128, 64
 # The size that is noted for a lasting shift, so that no single reading takes its place.
 LASTING = 1e301
 
@@ -26,14 +26,18 @@ LASTING = 1e301
 def evidence(scored: Scored, learning: bool) -> Evidence:
     scorer, names = scored.model.scorer, scored.model.names
 
-    @lru_cache(8)
-    def page(first: int, wrong: frozenset[str]) -> Assessment:
-        window = scored.window(first, first + PAGE - 1)
-        return scorer.assess(*window, np.isin(names, list(wrong)))
+    pages: dict[frozenset[str], tuple[int, Assessment]] = {}  # each with its first row
 
     def without(row: int, wrong: frozenset[str]) -> tuple[Floats, Floats]:
-        found = page(row - row % PAGE, wrong)
-        return found.severity[row % PAGE], found.lasting[row % PAGE]
+        first, found = pages.pop(wrong, (0, None))
+        if found is None or not first <= row < first + len(found.severity):
+            rows = FIRST_PAGE if found is None else min(4 * len(found.severity), PAGE)
+            window = scored.window(first := row, row + rows - 1)
+            found = scorer.assess(*window, np.isin(names, list(wrong)))
+        pages[wrong] = first, found
+        if len(pages) > PAGES_KEPT:
+            del pages[next(iter(pages))]
+        return found.severity[row - first], found.lasting[row - first]
 
     activity = scored.model.profile.activity(scored.values, scored.model.slots)
     found = scorer.context, scorer.pace, scored.assessment

@@ -1,4 +1,4 @@
-"""/uploads, and an asset's suggestions and trials."""
+"""/uploads, and an asset's backfill, suggestions and trials."""
 
 import asyncio
 from typing import Annotated, Any
@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
 from faultwatch.app import limits, schemas
+from faultwatch.app.actions import baselines
 from faultwatch.app.api.access import Admin, Viewer
 from faultwatch.app.api.parameters import From, PathName, To
 from faultwatch.app.assets import records as assets
@@ -98,3 +99,10 @@ async def try_baseline(
             ) from None
         finally:
             await run_in_threadpool(workers.reset)
+
+
+@router.post("/assets/{asset}/backfill", status_code=204)
+def begin_backfill(caller: Admin, asset: PathName) -> None:
+    """History follows: fit no first model until a baseline is pinned, or live readings come."""
+    with caller.write() as tx:
+        baselines.await_choice(tx, asset)

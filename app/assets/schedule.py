@@ -25,8 +25,8 @@ FEWEST_SAMPLES = 5  # a name seen less often may be a typo, and gets no weight
 # A new sensor's period ends without its samples after this many of the asset's readings.
 SENSOR_PATIENCE = 10_000
 GROWTH = 1.25
-# From this many readings on a fit is dear and a little more data is no news: refits are rarer.
-MATURE_READINGS = 5000
+# From this many readings or values on a fit is dear and a little more data is no news: refits are rarer.
+MATURE_READINGS, MATURE_CELLS = 5000, 100_000
 MATURE_GROWTH = 1.6
 # A pause counts as learning time only up to this, or five of the asset's usual intervals.
 LONGEST_STEP = 3600 * SECOND
@@ -255,7 +255,8 @@ def _check(asset: Asset, period: Period) -> None:
         _refit(asset, period, "more readings" if asset.model else "first model")
     while period.next_fit <= period.readings:
         quick = period.next_fit < (FIRST_MODEL // 2 if period.kind == "baseline" else 320)
-        growth = GROWTH if period.next_fit < MATURE_READINGS else MATURE_GROWTH
+        young = period.next_fit < min(MATURE_READINGS, MATURE_CELLS / max(asset.width, 1))
+        growth = GROWTH if young else MATURE_GROWTH
         period.next_fit = int(period.next_fit * (2 if quick else growth))
     step = 25 * 2 ** max(int(math.log2(max(period.readings, 1) / 1250)), 0)
     period.next_check = min(period.next_fit, (period.readings // step + 1) * step)
