@@ -1,5 +1,6 @@
 """The `faultwatch` command. Each subcommand imports what it needs as it runs, so --help is quick."""
 
+import os
 from typing import Any
 
 import click
@@ -10,6 +11,8 @@ from faultwatch.app.errors import FaultwatchError
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Our matrices are small, and OpenBLAS reserves 32 MiB for each of its threads as NumPy loads.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             return super().invoke(ctx)
         except FaultwatchError as error:
