@@ -13,7 +13,7 @@ import numpy as np
 from faultwatch.app import limits, metrics
 from faultwatch.app.arrays import Floats
 from faultwatch.app.errors import InvalidError
-from faultwatch.app.ingest.batch import NO_TIME, SAME_READING, Batch, check_size
+from faultwatch.app.ingest.batch import NO_TIME, SAME_READING, Batch
 from faultwatch.app.times import EARLIEST, LATEST, Times
 
 NANOSECONDS = {
@@ -68,12 +68,10 @@ def to_batch(body: bytes, precision: str, naming: Naming) -> Batch:
         raise InvalidError(f"`precision` must be one of {', '.join(NANOSECONDS)}.", "precision")
     from faultwatch.app.inputs import line_scanner as scanner  # Numba is slow to import
 
-    check_size(
-        body.count(b"\n", 0, max(len(body) - 1024, 0))
-    )  # before any copy. It may end in blank lines.
     body = body.removeprefix(b"\xef\xbb\xbf").rstrip()
+    batch = Batch(body.count(b"\n") + 1)  # it refuses too many lines before they are copied again
     body = (body.replace(b"\r\n", b"\n") if b"\r" in body else body) + b"\n"
-    batch, text = Batch(body.count(b"\n")), np.frombuffer(body, np.uint8)
+    text = np.frombuffer(body, np.uint8)
     out = np.empty((4, 2 * min(len(body), PART_BYTES) + 8), np.uint8)
     found, at, number = np.empty((batch.size, 3), np.int64), 0, 0
     while at < len(body):

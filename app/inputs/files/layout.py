@@ -15,7 +15,6 @@ class Layout(TimeLayout):
 
     def __init__(self, header: Header, options: FileOptions) -> None:
         super().__init__(header)
-        self.notes: list[str] = []
         self.series: list[int] = []
         self.unit: int | None = None
 

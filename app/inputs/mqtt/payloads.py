@@ -48,9 +48,8 @@ def _reading(item: Any, asset: str | None, sensor: str | None) -> Any:
     if "values" in item or asset is None:
         if "ts" in item and "time" not in item:
             item["time"] = item.pop("ts")
-        if isinstance(
-            values := item.get("values"), dict
-        ):  # a device may send its state beside them
+        # A device may send its state, as text, beside its numbers.
+        if isinstance(values := item.get("values"), dict):
             pairs = ((k, _WORDS.get(v.lower(), v) if _is_text(v) else v) for k, v in values.items())
             numbers = {key: value for key, value in pairs if not _is_text(value)}
             metrics.SKIPPED_FIELDS.inc(len(values) - len(numbers) if numbers else 0)
