@@ -237,3 +237,10 @@ def test_sensors_that_only_sound_like_times_or_qualities(load):
 
 def test_hours_and_minutes_as_one_number(load):
     assert load("Date,Time,a\n2026-05-13,1000,1\n2026-05-13,1001,2\n").times == [A, B]
+
+
+def test_a_zones_name_in_a_start_must_be_the_given_zones(load):
+    text = "Start time,2026-05-13 06:00:00 EDT\nElapsed (min),flow\n0,1\n1,2\n"
+    with pytest.raises(InvalidError, match="--timezone"):
+        load(text)
+    assert load(text, timezone="America/New_York").times == [A, B]

@@ -11,7 +11,7 @@ from faultwatch.app.inputs.files import stamps, titles
 from faultwatch.app.inputs.files.layout import Layout
 from faultwatch.app.inputs.files.numbers import is_value
 from faultwatch.app.inputs.files.rows import Row
-from faultwatch.app.inputs.files.timecolumn import NO_TIME
+from faultwatch.app.inputs.files.timecolumn import NO_TIME, StampReader
 from faultwatch.app.inputs.files.vocabulary import SUMMARY
 from faultwatch.app.times import EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND, Times, format_time
 
@@ -68,24 +68,19 @@ class Elapsed:
         )
 
     def _read(self, line: int, cell: str) -> int:
-        text, clock = stamps.split(cell)
-        days = stamps.days_by_order(text)
-        day = days.get(None, days.get(self._order))
-        if (micros := clock and stamps.time_of_day(clock)) is None or day is None or not clock:
+        text, order = stamps.split(cell)[0], self._order
+        days, today = stamps.days_by_order(text), (datetime.now(UTC) - EPOCH).days
+        # 26-05-13 is in 2026 or 2013. A logger's file is more likely recent.
+        if "-" in text and days.get(order, today) < days.get(stamps.YEAR_FIRST, 0) <= today:
+            order = stamps.YEAR_FIRST
+        times, local = StampReader(order, self._zone, None).read([line], [cell])
+        if (time := times.item()) == NO_TIME:
             raise InvalidError(
                 f"Line {line}: {cell!r:.60} is not a time like the others: correct it."
             )
-        if stamps.YEAR_FIRST in days and self._order != stamps.YEAR_FIRST:
-            # 26-05-13 is in 2026 or 2013. A logger's file is more likely recent.
-            today = (datetime.now(UTC) - EPOCH).days
-            day = max(
-                day, days[stamps.YEAR_FIRST] * ("-" in text and days[stamps.YEAR_FIRST] <= today)
-            )
-        wall = day * stamps.DAY + micros
-        if stamps.has_offset(cell):
-            return wall - stamps.offset(*clock.group(8, 9, 10))
+        if not local.item():
+            return time
         if self._offset is not None:
-            return wall - self._offset
-        return (
-            (stamps.WALL_EPOCH + wall * MICROSECOND).replace(tzinfo=self._zone) - EPOCH
-        ) // MICROSECOND
+            return time - self._offset
+        wall = stamps.WALL_EPOCH + time * MICROSECOND
+        return (wall.replace(tzinfo=self._zone) - EPOCH) // MICROSECOND
