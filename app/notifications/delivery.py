@@ -23,7 +23,7 @@ GRACE_SECONDS = 2  # for a part that is under way at a shutdown
 class Attempt:
     owed: list[str] = field(default_factory=list)  # the parts that have not been delivered
     error: DeliveryError | None = None
-    begun: bool = False  # `owed` must be kept: some part has been delivered, or their order matters
+    begun: bool = False  # `owed` must be kept: some part has been delivered
     heard: bool = False  # some recipient has the whole message
 
 
@@ -100,7 +100,7 @@ def attempt(
             result.error = error
     # Those that failed go last next time, so that a slow one cannot use up the others' time.
     result.owed.sort(key=lambda key: recipient(key) in failed)
-    result.begun = len(result.owed) < len(parts) or len({*map(recipient, parts)}) > 1
+    result.begun = len(result.owed) < len(parts)
     result.heard = bool({*map(recipient, parts)} - {*map(recipient, result.owed)})
     if result.error and result.heard:
         who = ", ".join(str(int(number) + 1) for number in sorted(failed))

@@ -10,6 +10,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from apprise.plugins import opsgenie, pagerduty
 
+from faultwatch.app.alarms import outbox
 from faultwatch.app.notifications import channels, delivery
 from faultwatch.app.notifications.courier import Courier
 from tests.harness import Server, eventually, free_port
@@ -107,6 +108,18 @@ def test_messages_that_are_refused_hold_up_no_later_one(api, limited, receiver, 
     for _ in range(20):
         deliver(60)
     assert api.get("/destinations")["items"][0]["queued"] == (0 if status == 422 else 4)
+
+
+def test_the_queue_stays_bounded_while_every_recipient_is_away(api, limited, deliver, monkeypatch):
+    monkeypatch.setattr(outbox, "MOST_QUEUED", 2)
+    to = "to=a@example.com,b@example.com"
+    add(api, "apprise", f"mailto://127.0.0.1:{free_port()}?from=us@example.com&{to}")
+    for _ in range(5):
+        api.send(limited.readings(3, flow=30))
+        deliver()
+        api.send(limited.readings(400))
+    deliver(60)
+    assert api.get("/destinations")["items"][0]["queued"] <= 2
 
 
 def silence(api, clock, wait, deliver, count):
