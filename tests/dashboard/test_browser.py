@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.tools import agree, drag, press
+from tests.dashboard.tools import agree, drag, follow, press
 from tests.harness import eventually
 from tests.plant import START, Pump
 
@@ -169,7 +169,7 @@ def test_names_and_notes_stay_text_on_a_tablet(site, visit):
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
     check()
-    page.locator("article h3 a").tap()
+    follow(page.locator("article h3 a"))
     press(page, "Real fault…")
     page.get_by_label("Name of the fault").fill(odd[:22])
     page.get_by_label("Note").fill(odd)
@@ -179,11 +179,11 @@ def test_names_and_notes_stay_text_on_a_tablet(site, visit):
         f"Real fault: {odd[:22]}"
     )
     check()
-    page.locator("h1 a").tap()
+    follow(page.locator("h1 a"))
     expect(page.locator("figcaption b").nth(1)).to_have_text(odd)
     for tab in ("Sensors", "Models", "Settings", "Fleet"):
         check()
-        page.get_by_role("link", name=tab, exact=True).first.tap()
+        follow(page.get_by_role("link", name=tab, exact=True).first)
     page.get_by_label("Find an asset").fill("%2F/")
     expect(page.locator("tbody tr")).to_have_count(1)
     check()

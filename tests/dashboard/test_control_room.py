@@ -178,6 +178,7 @@ def test_from_a_dropped_file_to_a_monitored_asset(server, visit, tmp_path):
     )
     page = visit(server, "/")
     page.get_by_role("link", name="Import a file").click()
+    expect(page.locator("[type=file]")).to_be_visible()
     page.locator("[type=file]").set_input_files(file)
     expect(page.locator("#how .problem")).to_contain_text("“Order of dates”")
     page.get_by_label("Order of dates").select_option("true")
@@ -283,3 +284,19 @@ def test_the_browser_writes_numbers_and_reads_the_repeated_hour_as_people_expect
     second = 1792891800_000  # 02:30 on 25 October 2026, after the clocks went back
     script = "async (near) => (await import('/static/time.js')).fromInput('2026-10-25T02:31:00', near) - near"
     assert [page.evaluate(script, near) for near in (second, second - 3600_000)] == [60_000] * 2
+
+
+def test_no_button_is_shown_before_it_works(site, visit):
+    site.api.post("/assets/slow-link/features", {"name": "level", "high": 5})
+    site.api.send({"asset": "slow-link", "values": {"level": 9}})
+    (alarm,) = site.api.alarms(asset="slow-link")
+    page = visit(site, "/ui/fleet")
+
+    def late(route):
+        page.wait_for_timeout(1000)
+        route.continue_()
+
+    page.route("**/actions.js", late)
+    page.goto(f"/ui/alarms/{alarm['id']}", wait_until="commit")
+    press(page, "With a note…")
+    expect(page.locator("dialog[open]")).to_be_visible()

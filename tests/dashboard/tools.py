@@ -31,6 +31,12 @@ def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
 
 
+def follow(link):
+    """Tap a link, and wait for its page: unlike a click, a tap does not."""
+    with link.page.expect_navigation():
+        link.tap()
+
+
 def agree(page):
     page.locator("dialog[open] .primary").click()
 

@@ -6,3 +6,5 @@ import { stayLive } from "./live.js";
 watchForms();
 listenForActions();
 stayLive();
+// This event comes once every script of the page has run. Until then base.css hides its buttons.
+document.addEventListener("DOMContentLoaded", () => document.documentElement.classList.add("ready"));
