@@ -54,16 +54,19 @@ def inherit(tx: Tx, asset: Asset, kind: types.Type | None) -> None:
     if new := [name for name in features if name not in known][:room]:
         assets.add_sensors(tx, asset, new)
     for before in list(asset.sensors):
-        if (after := _resolved(before, features.get(before.name, {}))) != before:
+        if (after := resolved(asset.name, before, features.get(before.name, {}))) != before:
             _apply(tx, asset, before, after)
 
 
-def _resolved(sensor: Sensor, inherited: dict[str, Any]) -> Sensor:
+def resolved(asset: str, sensor: Sensor, inherited: dict[str, Any]) -> Sensor:
+    """Its own settings over its type's. Limits that contradict each other are refused."""
     own, blank = sensor.own.split(), Sensor(sensor.slot, sensor.name)
     rest = [key for key in SensorChange.model_fields if key not in own]
     found = replace(sensor, **{key: inherited.get(key, getattr(blank, key)) for key in rest})
-    if found.low is not None and found.high is not None and found.low > found.high:
-        found.low, found.high = (found.low, None) if "low" in own else (None, found.high)
+    if not found.retired:
+        mixed = f" One is set on {sensor.name!r} of {asset!r}, and the other is its type's."
+        mixed += " Set both on that sensor, or neither."
+        check_limits(found.low, found.high, "" if {"low", "high"} <= {*own} else mixed)
     return found
 
 
@@ -72,18 +75,19 @@ def _set(tx: Tx, asset: Asset, before: Sensor, new: SensorChange, **more: Any) -
     values = {key: value for key, value in given.items() if value is not None}
     own = {*before.own.split()}.difference(given).union(values)
     after = replace(before, **values, **more, own=" ".join(sorted(own)))
-    if {"low", "high"} <= own:
-        check_limits(after.low, after.high)
     kind, retrained = types.of(tx, asset), asset.wanted
-    _apply(tx, asset, before, _resolved(after, kind.features.get(after.name, {}) if kind else {}))
+    inherited = kind.features.get(after.name, {}) if kind else {}
+    _apply(tx, asset, before, resolved(asset.name, after, inherited))
     assets.save(tx, asset)
     view = fleet.views(tx, [asset])[0]["features"][after.slot]
     return schedule.with_notice(asset, view) if asset.wanted > retrained else view
 
 
-def check_limits(low: float | None, high: float | None) -> None:
+def check_limits(low: float | None, high: float | None, more: str = "") -> None:
     if low is not None and high is not None and low > high:
-        raise InvalidError(f"The low limit, {low:g}, is above the high limit, {high:g}.", "low")
+        raise InvalidError(
+            f"The low limit, {low:g}, is above the high limit, {high:g}.{more}", "low"
+        )
 
 
 def _apply(tx: Tx, asset: Asset, before: Sensor, after: Sensor) -> None:

@@ -94,7 +94,7 @@ def update_members(db: Database, actor: str = SYSTEM) -> bool:
     for start in range(0, len(ids), AT_A_TIME):
         try:
             _update(db, actor, ids[start : start + AT_A_TIME])
-        except TooLargeError:
+        except TooLargeError, InvalidError:
             for asset_id in ids[start : start + AT_A_TIME]:
                 _update_or_skip(db, actor, asset_id)
         time.sleep(PAUSE)
@@ -110,7 +110,7 @@ def _update(db: Database, actor: str, ids: list[int]) -> None:
 def _update_or_skip(db: Database, actor: str, asset_id: int) -> None:
     try:
         _update(db, actor, [asset_id])
-    except TooLargeError as error:
+    except (TooLargeError, InvalidError) as error:
         log.error("An asset cannot follow its type", extra={"cause": str(error)})
         with db.write() as tx:
             asset = assets.load(tx, asset_id, lock=True)
@@ -159,9 +159,21 @@ def _store(tx: Tx, name: str, settings: dict[str, Any], features: dict[str, Any]
         raise TooLargeError(f"The limit is {SENSORS_AN_ASSET:,} sensors a type.", "features")
     for values in features.values():
         sensors.check_limits(values.get("low"), values.get("high"))
+    _check_own_limits(tx, name, features)
     if (when := settings.get("running_when")) and when["sensor"] not in features:
         raise InvalidError(
             f"{when['sensor']!r} says when the machine runs, so it must be one of the type's sensors.",
             "running_when.sensor",
         )
     types.change(tx, name, settings=settings, features=features)
+
+
+def _check_own_limits(tx: Tx, name: str, features: dict[str, Any]) -> None:
+    """Members take a change in later, so one that they would refuse is refused now."""
+    table = tables.features.c
+    query = sa.select(tables.assets.c.name, *table["slot", "name", "low", "high", "own"])
+    query = query.join_from(tables.features, tables.assets).where(tables.assets.c.type == name)
+    query = query.where(~table.retired, table.own.contains("low") != table.own.contains("high"))
+    for asset, slot, sensor, low, high, own in tx.conn.execute(query):
+        found = Sensor(slot, sensor, low=low, high=high, own=own)
+        sensors.resolved(asset, found, features.get(sensor, {}))

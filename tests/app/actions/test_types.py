@@ -93,8 +93,17 @@ def test_what_cannot_work_is_refused_and_changes_nothing(api):
     assert api.get("/types")["items"] == api.get("/assets")["items"] == []
 
 
-def test_an_own_limit_beats_a_type_that_contradicts_it(api):
+def test_limits_that_contradict_are_refused_and_none_is_dropped(api):
     api.post("/assets/a/features", {"name": "flow", "low": 50})
     api.call("PUT", "/types/pump", PUMP)
+    refusals = [api.call("PATCH", "/assets/a", {"type": "pump"}, status=422)]
+    api.call("PATCH", "/assets/a/features/flow", {"low": 10})
     api.call("PATCH", "/assets/a", {"type": "pump"})
-    assert [sensor(api, "a", "flow")[key] for key in ("low", "high")] == [50, None]
+    refusals.append(api.call("PATCH", "/assets/a/features/flow", {"low": 50}, status=422))
+    refusals.append(api.post("/types/pump/features", {"name": "flow", "high": 5}, status=422))
+    assert all("'flow' of 'a'" in refusal["detail"] for refusal in refusals)
+    assert [sensor(api, "a", "flow")[key] for key in ("low", "high")] == [10, 20]
+
+    api.call("PATCH", "/assets/a/features/flow", {"low": 50, "high": 70})
+    api.post("/types/pump/features", {"name": "flow", "high": 5})
+    assert [sensor(api, "a", "flow")[key] for key in ("low", "high")] == [50, 70]
