@@ -12,8 +12,13 @@ from faultwatch.app.tracking.priority import NAMES
 
 def takes(destination: Any, alarm: dict[str, Any]) -> bool:
     """Whether it is of the destination's areas and priorities."""
-    in_area = not destination.areas or alarm["area"] in destination.areas
-    return in_area and NAMES.index(alarm["priority"]) >= destination.min_priority
+    urgent = NAMES.index(alarm["priority"]) >= destination.min_priority
+    return urgent and covers(destination, alarm["area"])
+
+
+def covers(destination: Any, area: str | None) -> bool:
+    """Areas are typed by hand in two places, so their case does not count."""
+    return not destination.areas or (area or "").casefold() in map(str.casefold, destination.areas)
 
 
 def route(tx: Tx, event: str | None, alarm: dict[str, Any]) -> None:

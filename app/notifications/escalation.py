@@ -43,7 +43,8 @@ def _due(tx: Tx, destination: Any) -> sa.Select[Any]:
     )
     query = query.where(table.c.priority >= destination.min_priority)
     if destination.areas:
-        query = query.where(assets.c.area.in_(destination.areas))
+        every = tx.conn.scalars(sa.select(assets.c.area).distinct())
+        query = query.where(assets.c.area.in_([a for a in every if routing.covers(destination, a)]))
     if (wait := destination.unacknowledged_for) is not None:
         overdue = table.c.called <= tx.now - int(wait * SECOND)
         query = query.where(table.c.acknowledged_by.is_(None), overdue)

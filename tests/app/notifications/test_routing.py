@@ -86,6 +86,16 @@ def test_a_destination_gets_its_areas_and_priorities_and_hears_each_end(api, hea
     assert heard("urgent") == [("raised", "s"), ("cleared", "s")]
 
 
+def test_an_area_matches_however_it_was_typed(api, db, clock, heard):
+    heard.add("shift", areas=["ölhaus  nord"])
+    heard.add("boss", areas=["ÖLHAUS NORD"], unacknowledged_for=60)
+    for name, area in (("here", "Ölhaus Nord"), ("there", "Ölhaus"), ("nowhere", None)):
+        limited(api, name, area=area)(101)
+    clock.seconds += 61
+    escalation.step(db)
+    assert heard("shift") == heard("boss") == [("raised", "here")]
+
+
 def test_only_what_nobody_answers_is_escalated_and_only_once(api, db, clock, heard):
     heard.add("boss", unacknowledged_for=600)
     sends = {name: limited(api, name) for name in ("left", "seen", "shelved", "over")}
