@@ -9,10 +9,8 @@ import numpy as np
 from faultwatch.app.errors import InvalidError
 from faultwatch.app.inputs.files import stamps, titles
 from faultwatch.app.inputs.files.layout import Layout
-from faultwatch.app.inputs.files.numbers import is_value
 from faultwatch.app.inputs.files.rows import Row
 from faultwatch.app.inputs.files.timecolumn import NO_TIME, StampReader
-from faultwatch.app.inputs.files.vocabulary import SUMMARY
 from faultwatch.app.times import EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND, Times, format_time
 
 _MOST_TITLES = 100
@@ -62,10 +60,7 @@ class Elapsed:
         layout = self._layout
         if layout.time is not None:
             return titles.duration("".join(row[layout.time : layout.time + 1]), self._unit)
-        valued = any(is_value(row[c]) for c in layout.values if c < len(row))
-        return (
-            self._count * (layout.interval or 0) if valued and not SUMMARY.match(row[0]) else None
-        )
+        return self._count * (layout.interval or 0) if layout.is_untimed_data(row) else None
 
     def _read(self, line: int, cell: str) -> int:
         text, order = stamps.split(cell)[0], self._order

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from faultwatch.app.inputs.files import quality, vocabulary
 from faultwatch.app.inputs.files.header import Header, tidy
+from faultwatch.app.inputs.files.numbers import is_value
 from faultwatch.app.inputs.files.options import FileOptions
 from faultwatch.app.inputs.files.timelayout import TimeLayout
 from faultwatch.app.inputs.files.vocabulary import plain
@@ -40,6 +41,12 @@ class Layout(TimeLayout):
         self.qualities = [
             (c, test, self._judged_by(c, self.values, len(judges))) for c, test in judges.items()
         ]
+
+    def is_untimed_data(self, row: list[str]) -> bool:
+        """With no time to go by: whether a row is a reading, and no total or remark."""
+        if vocabulary.SUMMARY.match(row[0]) and not self.is_text(0):
+            return False
+        return any(is_value(row[c]) for c in self.values if c < len(row))
 
     def _find_series(self) -> None:
         """A long file has a column that says which sensor each row's value belongs to."""

@@ -207,7 +207,7 @@ class _Reading:
         cells = [""] * len(batch) if layout.time is None else layout.time_cells(columns)
         local = np.zeros(len(batch), bool)
         if layout.time is None and not self._elapsed:
-            data = np.array([self._is_untimed_data(row) for _, row in batch])
+            data = np.array([layout.is_untimed_data(row) for _, row in batch])
             times = np.where(
                 data, UNTIMED_START + (self._rows + data.cumsum() - 1) * SECOND, NO_TIME
             )
@@ -279,11 +279,6 @@ class _Reading:
             else:
                 self._set_aside(line, row, "")
         return kept
-
-    def _is_untimed_data(self, row: list[str]) -> bool:
-        if SUMMARY.match(row[0]) and not self._layout.is_text(0):
-            return False
-        return any(is_value(row[c]) for c in self._layout.values if c < len(row))
 
     def _set_aside(self, line: int, row: list[str], time: str) -> None:
         """Deal with a row that has no time: a repeated header, a remark, a total or a lost row."""
