@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from faultwatch.app.alarms import records as alarms
 from faultwatch.app.db.database import Tx
 from faultwatch.app.db.paging import Paging
+from faultwatch.app.db.tables import alarm_events, assets, labels
 from faultwatch.app.db.tables import alarms as table
-from faultwatch.app.db.tables import assets, labels
 from faultwatch.app.queries import search
 from faultwatch.app.queries.search import Slice
 from faultwatch.app.times import EARLIEST, LATEST
@@ -31,7 +31,7 @@ class Filter:
     type: str | None = None
     priority: str | None = None
     fault: str | None = None  # the name that it is labelled with, or else resembles
-    text: str = ""  # a part of its asset's name, or of its fault's
+    text: str = ""  # a part of its asset's name, of its fault's, or of a note or comment
     view: View = "all"
 
     def apply(self, tx: Tx, query: sa.Select[Any]) -> sa.Select[Any]:
@@ -53,13 +53,21 @@ class Filter:
         if (self.start, self.end) != (EARLIEST, LATEST):
             query = query.where(alarms.overlaps(self.start, self.end))
         if self.text:  # matched here, since SQLite knows the case of ASCII letters only
-            every = tx.conn.execute(sa.select(assets.c.id, assets.c.name))
-            ids = [key for key, name in every if search.matches(self.text, name)]
             named = sa.select(labels.c.name).where(labels.c.name.is_not(None)).distinct()
             names = [name for name in tx.conn.scalars(named) if search.matches(self.text, name)]
-            inline: Any = sa.bindparam("ids", ids, expanding=True, literal_execute=True)
-            query = query.where(table.c.asset_id.in_(inline) | fault.in_(names))
+            query = query.where(
+                fault.in_(names)
+                | table.c.asset_id.in_(self._matching(tx, *assets.c["id", "name"]))
+                | table.c.id.in_(self._matching(tx, *alarm_events.c["alarm_id", "note"]))
+                | table.c.label_id.in_(self._matching(tx, *labels.c["id", "note"]))
+            )
         return query
+
+    def _matching(self, tx: Tx, key: sa.Column[int], text: sa.Column[str]) -> Any:
+        """The keys of the rows that have the text. There may be more than a query has parameters."""
+        rows = tx.conn.execute(sa.select(key, text).where(text != ""))
+        keys = [found for found, words in rows if search.matches(self.text, words)]
+        return sa.bindparam(None, keys, sa.Integer, expanding=True, literal_execute=True)
 
 
 def shelved(tx: Tx) -> sa.ColumnElement[bool]:

@@ -56,6 +56,15 @@ def test_many_are_answered_together_or_not_at_all(api, clock):
     )
 
 
+def test_a_work_order_is_found_in_a_note_a_comment_or_a_label(api):
+    ids = raise_alarms(api, "a", "b", "c", "d")
+    api.post(f"/alarms/{ids[0]}/acknowledge", {"note": "Raised WO-4711"})
+    api.post(f"/alarms/{ids[1]}/comments", {"text": "See wo-4711, too"})
+    api.post("/labels", {"alarm": ids[2], "kind": "fault", "note": "WO-4711"})
+    api.post(f"/alarms/{ids[3]}/comments", {"text": "WO-4712"})
+    assert [alarm["asset"] for alarm in api.alarms(q="wo-4711")] == ["c", "b", "a"]
+
+
 def test_they_are_found_by_area_type_and_name_and_a_download_holds_the_same(api):
     api.call("PUT", "/types/pump", {"area": "=North"})
     raise_alarms(api, "pump-1", "pump-10", type="pump")
