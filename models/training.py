@@ -12,9 +12,10 @@ from faultwatch.models.novelty import extrapolation
 from faultwatch.models.novelty.calibration import admit
 from faultwatch.models.novelty.checks import LEAP, LEVEL, READING, Checks
 from faultwatch.models.novelty.extrapolation import FAMILIAR, Extrapolation
-from faultwatch.models.novelty.fitting import SOURCE, TARGET, Cohort, State, fit_cohort
+from faultwatch.models.novelty.fitting import Cohort, State, fit_cohort
 from faultwatch.models.novelty.residuals import Regression, SupportVectors
 from faultwatch.models.novelty.sensitivity import sensitivities
+from faultwatch.models.novelty.support import SOURCE, TARGET
 from faultwatch.models.novelty.thresholds import effective_samples
 from faultwatch.models.preprocessing.sampling import FEWEST_VALUES, Rows, cohorts, mu_for
 from faultwatch.models.preprocessing.scaling import fit_signals, glitches, resolution

@@ -84,8 +84,10 @@ def inputs(parts: Any, Z: Array, missing: Mask, out: Array) -> None:
                     factors[a, b] = 1.001 * (a == b) - slopes[unknown[b], unknown[a]]
                 for pivot in range(a):
                     factor = factors[a, pivot] = factors[a, pivot] / factors[pivot, pivot]
-                    for b in range(pivot + 1, count):
-                        factors[a, b] -= factor * factors[pivot, b]
+                    # A loop over slices, from 0, is one that the compiler can vectorise.
+                    rest, above = factors[a, pivot + 1 :], factors[pivot, pivot + 1 :]
+                    for b in range(len(rest)):
+                        rest[b] -= factor * above[b]
         for a in range(count):
             total = 0.0
             for j in range(d):

@@ -86,6 +86,7 @@ def _mean(terms: Array, row: int, span: int, start: int, out: Array) -> None:
 
     It is summed afresh, four rows at a time. A running total would lose its digits after one huge value.
     """
+    share = 1 / span
     for i in range(len(out)):
         out[i] = 0.0
     for at in range(row - span + 1, row + 1, 4):
@@ -96,7 +97,7 @@ def _mean(terms: Array, row: int, span: int, start: int, out: Array) -> None:
             terms[at + 3, start:],
         )
         for i in range(len(out)):
-            out[i] += (a[i] + b[i] + (c[i] + d[i])) / span
+            out[i] += (a[i] + b[i] + (c[i] + d[i])) * share
 
 
 @compiled

@@ -7,15 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from faultwatch.models.arrays import Array, Index, Mask, spread_evenly
-from faultwatch.models.novelty import calibration, support
+from faultwatch.models.novelty import calibration, curves
 from faultwatch.models.novelty.checks import Checks
 from faultwatch.models.novelty.regression import Lines, fit_lines
 from faultwatch.models.novelty.residuals import Regression, SupportVectors
 from faultwatch.models.novelty.thresholds import folds
 from faultwatch.models.svm.imputation import correlation_ratios
-
-CURVE_GAIN = 0.85
-"""A curve must lower the held-out error to this share of the straight line's."""
 
 CURVE_ROWS = 5000
 """The rows that SVMs are chosen and solved on. Their limits come from all the rows."""
@@ -27,8 +24,6 @@ Lower, chance offsets blunt the model; higher, a small real shift raises the fal
 CLOSE_FOLLOWER = 0.06
 """A sensor that the context alone predicts to within this many ranges is judged half by that. Or
 sensors that all fail to follow a set point would vouch for one another."""
-
-SOURCE, TARGET = 0, 1
 
 
 class State(NamedTuple):
@@ -74,12 +69,6 @@ class Fitted(NamedTuple):
     pace: Array
 
 
-class _Choice(NamedTuple):
-    partner: int
-    curved: bool
-    linear: bool
-
-
 def fit_cohort(cohort: Cohort, mean: Array, rate: float, sequential: bool) -> Fitted:
     """`mean` is the centre of each column that the regression is to be written around."""
     members, fold = cohort.members, folds(len(cohort.Z), sequential)
@@ -98,58 +87,29 @@ def fit_cohort(cohort: Cohort, mean: Array, rate: float, sequential: bool) -> Fi
     error = np.quantile(np.abs(held_out), 0.99, axis=0)
     ratios = [correlation_ratios(Z[sample], r[sample]) for r in (fitted, centred[:, members])]
     svms, applies = [], np.ones(len(members), bool)
+    parts = curves.Folds.split(Z, fold, sample, sources, cohort.task, cohort.mu)
     for k, member in enumerate(members):
+        line = curves.Line(member, mean, slopes[:, k], fitted[:, k].copy(), held_out[:, k].copy())
+        own = centred[:, member].copy()
+        flat = curves.Line(member, mean, np.zeros(len(mean)), own, own)
+        choices = curves.choices(line, flat, ratios[0][:, k], ratios[1][:, k] * ~follows[k])
+        choice, held_out[:, k] = parts.best(choices)
 
-        def residuals(rows: Array, choice: _Choice, k: int = k) -> Array:
-            own = rows[:, members[k]] - mean[members[k]]
-            return own - (rows - mean) @ lines.slopes[:, k] if choice.linear else own
-
-        def solve(choice: _Choice, r: Array, number: int) -> support.Svm:
-            rows, source = sample[fold[sample] != number], sources[number]
-            svm = support.Svm(choice.curved, cohort.mu)
-            svm.add(Z[rows, choice.partner], r[rows], cohort.task)
-            if source is not None and choice.curved:
-                svm.add(source[:, choice.partner], residuals(source, choice), SOURCE)
-            return svm
-
-        trials = []
-        alone = ratios[1][:, k] * ~follows[k]
-        for choice in _choices(member, ratios[0][:, k], alone):
-            own = fitted[:, k] if choice.linear else centred[:, member]
-            unseen = (held_out[:, k] if choice.linear else own).copy()
-            for number in np.unique(fold):
-                rows = fold == number
-                unseen[rows] = solve(choice, own, number)(Z[rows, choice.partner], unseen[rows])
-            cost = np.abs(unseen).mean() / (CURVE_GAIN if choice.curved else 1)
-            trials.append((cost, choice, own, unseen))
-        _, choice, own, held_out[:, k] = min(trials, key=lambda trial: trial[0])
-
-        svm = solve(choice, own, len(sources) - 1)
+        svm = parts.solve(choice)
         tolerance = np.quantile(np.abs(held_out[:, k]), SAME_STATE)
         for state in cohort.states:
-            rows = np.where(np.isnan(state.Z), lines.mean, state.Z)[~np.isnan(state.Z[:, member])]
-            if len(rows):
-                r = residuals(rows, choice)
-                svm.add(rows[:, choice.partner], r, state.task, state.weight, tolerance)
-        fitted[:, k] = svm(Z[:, choice.partner], own)
+            known = np.where(np.isnan(state.Z), lines.mean, state.Z)[~np.isnan(state.Z[:, member])]
+            if len(known):
+                r = choice.line.residuals(known)
+                svm.add(known[:, choice.partner], r, state.task, state.weight, tolerance)
+        fitted[:, k] = svm(parts.columns[choice.partner], choice.line.fitted)
         svms.append(replace(svm.vectors, partner=np.array([choice.partner])))
-        applies[k] = choice.linear
+        applies[k] = choice.line is line
 
     checks, pace = calibration.fit_checks(
         held_out, fitted, Z[:, members], cohort.steps[members], rate, sequential
     )
     return Fitted(slopes, error, applies, svms, checks, pace)
-
-
-def _choices(member: int, after_line: Array, alone: Array) -> list[_Choice]:
-    """A line; a line and a curve in one partner; or the curve alone. The arrays say how much a
-    curve in each column explains. Curves that promise little are not tried."""
-    choices = [_Choice(member, False, True)]
-    for ratios, linear, least in ((after_line, True, 0.1), (alone, False, 0.5)):
-        ratios = np.where(np.arange(len(ratios)) == member, 0, ratios)
-        if ratios.max() > least:
-            choices.append(_Choice(int(ratios.argmax()), True, linear))
-    return choices
 
 
 def _fit_regression(cohort: Cohort, fold: Index) -> tuple[Array, Lines]:

@@ -27,6 +27,8 @@ OCCUPIED = 0.02
 
 MOST_VECTORS = 48
 
+SOURCE, TARGET = 0, 1
+
 
 class Clusters(NamedTuple):
     position: Array
@@ -52,8 +54,8 @@ def clusters(partner: Array, residuals: Array, curved: bool) -> Clusters:
     occupied = (counts >= OCCUPIED * in_bin) | (staying >= SHORT)
     occupied |= counts == counts.max()
     # Neighbouring cells are one group. Two empty cells part them.
-    groups = np.full(len(keys), -1)
-    groups[occupied] = np.cumsum(np.diff(keys[occupied], prepend=keys[occupied][0]) > 2)
+    groups, places = np.full(len(keys), -1), keys[occupied]
+    groups[occupied] = np.cumsum(places - np.append(places[0], places[:-1]) > 2)
     kept = occupied[cell]
     group, x, y = groups[cell][kept], partner[kept], residuals[kept]
 
@@ -83,7 +85,7 @@ class Svm:
         if len(new.rows):
             new = new._replace(rows=new.rows * weight)
             self._points = Clusters(*map(np.concatenate, zip(self._points, new, strict=True)))
-            self._tasks = np.r_[self._tasks, np.full(len(new.rows), task)]
+            self._tasks = np.append(self._tasks, np.full(len(new.rows), task))
             vars(self).pop("vectors", None)
 
     @cached_property
