@@ -62,12 +62,24 @@ def familiar(parts: Any, Z: Array, out: Array) -> None:
             out[row, j] = np.nan if abs(Z[row, j] - held) > ABSURD else held
 
 
+@register_jitable(inline="always")
+def _predict(mean: Array, slopes: Array, given: Array, out: Array) -> None:
+    """(given − mean) @ slopes, summed in an order that is the same in any batch."""
+    for j in range(len(out)):
+        out[j] = 0.0
+    for i in range(len(out)):
+        centred = given[i] - mean[i]
+        for j in range(len(out)):
+            out[j] += centred * slopes[i, j]
+
+
 @compiled
 def inputs(parts: Any, Z: Array, missing: Mask, out: Array) -> None:
     """Each row solves x = x @ slopes for its missing sensors, by Gaussian elimination."""
     mean, slopes, low, high = parts[:4]
     d = Z.shape[1]
-    unknown, factors, x = np.empty(d, np.intp), np.empty((0, 0)), np.empty(d)
+    unknown, factors = np.empty(d, np.intp), np.empty((0, 0))
+    x, predicted = np.empty(d), np.empty(d)
     for row in range(len(Z)):
         count, same = 0, row > 0
         for j in range(d):
@@ -88,10 +100,9 @@ def inputs(parts: Any, Z: Array, missing: Mask, out: Array) -> None:
                     rest, above = factors[a, pivot + 1 :], factors[pivot, pivot + 1 :]
                     for b in range(len(rest)):
                         rest[b] -= factor * above[b]
+        _predict(mean, slopes, out[row], predicted)
         for a in range(count):
-            total = 0.0
-            for j in range(d):
-                total += (out[row, j] - mean[j]) * slopes[j, unknown[a]]
+            total = predicted[unknown[a]]
             for b in range(a):
                 total -= factors[a, b] * x[b]
             x[a] = total
@@ -109,12 +120,7 @@ def residuals(parts: Any, Z: Array, given: Array, out: Array) -> None:
     d = Z.shape[1]
     predicted = np.empty(d)
     for row in range(len(Z)):
-        for j in range(d):
-            predicted[j] = 0.0
-        for i in range(d):
-            centred = given[row, i] - mean[i]
-            for j in range(d):
-                predicted[j] += centred * slopes[i, j]
+        _predict(mean, slopes, given[row], predicted)
         for j in range(d):
             out[row, j] = Z[row, j] - mean[j] - predicted[j] * applies[j]
 
@@ -159,6 +165,7 @@ def slack(model: Any, planes: Array, first: int, held: Array, missing: Mask) -> 
     _, slopes, low, high, error, applies = model[1]
     _, _, rise, fall, witness, seen_low, seen_high, unseen, _ = model[3]
     d = planes.shape[2]
+    shared = np.empty(d)  # the doubt that each sensor takes on from those that predict it
     for row in range(first, first + len(held)):
         anything = False
         for j in range(d):
@@ -166,6 +173,7 @@ def slack(model: Any, planes: Array, first: int, held: Array, missing: Mask) -> 
             away = max(at - seen_high[j], seen_low[j] - at)
             extra = unseen[j] * min(away / FAMILIAR, 1.0) if away > 0 else 0.0
             planes[BELOW, row, j] = planes[ABOVE, row, j] = extra
+            shared[j] = 0.0
             anything = anything or planes[SIGNAL, row, j] == planes[SIGNAL, row, j]
         for i in range(d):
             step = 0.0  # the coarsest that it lies on; the finest comes first
@@ -179,10 +187,11 @@ def slack(model: Any, planes: Array, first: int, held: Array, missing: Mask) -> 
             doubt = min(doubt, high[i] - low[i]) * anything
             excess = planes[SIGNAL, row, i] - held[row - first, i]
             over, under = excess if excess > 0 else 0.0, -excess if excess < 0 else 0.0
-            for j in range(d if doubt or over or under else 0):
-                shared = doubt * abs(slopes[i, j]) * applies[j]
-                planes[BELOW, row, j] += shared + over * fall[i, j] + under * rise[i, j]
-                planes[ABOVE, row, j] += shared + over * rise[i, j] + under * fall[i, j]
+            for j in range(d if doubt else 0):
+                shared[j] += doubt * abs(slopes[i, j])
+            for j in range(d if over or under else 0):
+                planes[BELOW, row, j] += over * fall[i, j] + under * rise[i, j]
+                planes[ABOVE, row, j] += over * rise[i, j] + under * fall[i, j]
             # Its followers go on while it is held at the edge, which misleads those that they predict.
             for f in range(d if over or under else 0):
                 carried = excess * min(rise[i, f], fall[i, f]) / AGAINST
@@ -192,3 +201,6 @@ def slack(model: Any, planes: Array, first: int, held: Array, missing: Mask) -> 
                 for j in range(d if carried else 0):
                     misled = carried * slopes[f, j] * applies[j]
                     planes[BELOW if misled > 0 else ABOVE, row, j] += abs(misled)
+        for j in range(d):
+            planes[BELOW, row, j] += shared[j] * applies[j]
+            planes[ABOVE, row, j] += shared[j] * applies[j]
