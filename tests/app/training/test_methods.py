@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import plants
 from faultwatch.models import detector, training
-from faultwatch.models.novelty import fitting
+from faultwatch.models.novelty import curves
 from faultwatch.models.svm.imputation import Donors
 from tests.plant import Feed
 
@@ -20,7 +20,7 @@ def turbine(wind, random):
 @pytest.mark.parametrize("svm", [True, False])
 def test_the_svm_catches_a_point_inside_both_ranges_and_off_the_curve(api, monkeypatch, svm):
     if not svm:
-        monkeypatch.setattr(fitting, "CURVE_GAIN", 1e-9)
+        monkeypatch.setattr(curves, "CURVE_GAIN", 1e-9)
     random, feed = np.random.default_rng(0), Feed(api, ["wind", "power"])
     wind = np.clip(8 + 4 * plants.wandering(7000, 1, 20, random)[:, 0], 0, 18)
     feed.baseline(turbine(wind[:5000], random))
