@@ -97,14 +97,14 @@ class Detector(OneClassEstimator):
         if self.false_alarm_rate == "balanced" and not faulty.any():
             raise ValueError('false_alarm_rate="balanced" needs faults, marked -1 in y.')
 
-        mu = rows.mu(task_progress)
-        rows = (rows if mu else rows.without_source()).bounded()
         sensors = Sensors(
             context=_column("context", context, d, False, bool),
             learn_until=_column("learn_until", learn_until, d, np.inf, float),
             progress=np.clip(np.nan_to_num(_column("progress", progress, d, 0, float)), 0, 1),
             periods=np.nan_to_num(_column("periods", periods, d, 0, float)),
         )
+        mu = rows.mu(task_progress, sensors.learn_until)
+        rows = (rows if mu else rows.without_source()).bounded()
         clock = None if times is None else rows.times
         if faulty.any() or shared_faults:
             rate /= 2  # the novelty checks and the faults share it

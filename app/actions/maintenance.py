@@ -40,17 +40,40 @@ def add_change(tx: Tx, name: str, new: NewChange, future: int) -> dict[str, Any]
 
 
 def open_period(tx: Tx, asset: Asset, change_id: int, time: int) -> Period:
-    """Learn the changed machine from this time. Of the periods of two changes, the later cuts the other short."""
-    periods = asset.state.periods
-    period = Period("change", time, key=change_id)
-    later = min((p.start for p in periods if p.kind == "change" and p.start > time), default=None)
-    if later is not None:
-        period.end = later - 1
-    elif earlier := schedule.learning_period(asset):
-        schedule.close(asset, earlier, max(time - 1, earlier.start))
-    periods.append(period)
+    """Learn the changed machine from this time."""
+    period, unfinished = Period("change", time, key=change_id), _unfinished(asset)
+    asset.state.periods.append(period)
+    _end_at_next_change(tx, asset, [*unfinished, period])
     recount(tx, asset, period)
     return period
+
+
+def drop_period(tx: Tx, asset: Asset, change_id: int) -> None:
+    """Learn as if this change had never been recorded."""
+    unfinished, state = _unfinished(asset), asset.state
+    state.periods = [p for p in state.periods if (p.kind, p.key) != ("change", change_id)]
+    _end_at_next_change(tx, asset, [p for p in unfinished if p in state.periods])
+
+
+def _unfinished(asset: Asset) -> list[Period]:
+    """The asset's learning periods that are open, or that a change has cut short."""
+    periods = asset.state.periods
+    ends = {None, *(p.start - 1 for p in periods if p.kind == "change")}
+    return [p for p in periods if p.kind in ("baseline", "change") and p.end in ends]
+
+
+def _end_at_next_change(tx: Tx, asset: Asset, periods: list[Period]) -> None:
+    """So the outcome is the same in whatever order changes are recorded and deleted."""
+    recorded = [p for p in asset.state.periods if p.kind == "change"]
+    for period in periods:
+        later = [p for p in recorded if period.kind == "baseline" or p.order > period.order]
+        before, end = period.until, min((p.start - 1 for p in later), default=None)
+        if end is None:
+            schedule.reopen(asset, period)
+        elif end != period.end:
+            schedule.close(asset, period, end)
+        if period.until > before:
+            recount(tx, asset, period)
 
 
 def recount(tx: Tx, asset: Asset, period: Period) -> None:
@@ -79,13 +102,7 @@ def delete_change(tx: Tx, name: str, change_id: int) -> None:
     time = tx.conn.scalar(delete.returning(changes.c.time))
     if time is None:
         raise NotFoundError(f"{name!r} has no change {change_id}. Its /changes lists them.", "id")
-    state = asset.state
-    state.periods = [p for p in state.periods if (p.kind, p.key) != ("change", change_id)]
-    for period in state.periods:
-        if period.end == time - 1 and schedule.reopen(
-            asset, period
-        ):  # this change had cut it short
-            recount(tx, asset, period)
+    drop_period(tx, asset, change_id)
     since = decisions.undo(tx, asset, f"change {change_id}", time - 1)
     if schedule.can_refit(asset):
         asset.want_review(since, "maintenance change deleted", tx.actor)

@@ -62,8 +62,11 @@ def _restore(tx: Tx, asset: Asset, then: list[Period]) -> None:
     query = sa.select(changes.c.id, changes.c.time).where(changes.c.asset_id == asset.id)
     standing = {row.id: row.time for row in tx.conn.execute(query.order_by("time"))}
     sensors = {p.key: p for p in [*then, *asset.state.periods] if p.kind == "sensor"}
-    own = [p for p in then if p.kind != "sensor" and (p.kind != "change" or p.key in standing)]
-    asset.state.periods = [*own, *sensors.values()]
+    asset.state.periods = [*(p for p in then if p.kind != "sensor"), *sensors.values()]
+    for period in then:
+        if period.kind == "change" and period.key not in standing:
+            maintenance.drop_period(tx, asset, period.key or 0)
+    own = [p for p in asset.state.periods if p.kind != "sensor"]
     for period in own:
         if period.end is None:
             maintenance.recount(tx, asset, period)

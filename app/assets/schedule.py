@@ -215,7 +215,7 @@ def close(asset: Asset, period: Period, end: int) -> None:
 def reopen(asset: Asset, period: Period) -> bool:
     """Go on learning, if this was the asset's latest period. Returns whether it was."""
     own = [p for p in asset.state.periods if p.kind != "sensor"]
-    if period is not max(own, key=lambda p: p.start) or period.kind == "pinned":
+    if period is not max(own, key=lambda p: p.order) or period.kind == "pinned":
         return False
     period.end = None
     if period.kind == "baseline":

@@ -36,6 +36,11 @@ class Period:
     def until(self) -> int:
         return LATEST if self.end is None else self.end
 
+    @property
+    def order(self) -> tuple[int, int]:
+        """Of two changes at one time, the one that was recorded last comes last."""
+        return self.start, self.key or 0
+
 
 @dataclass
 class Request:

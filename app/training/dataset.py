@@ -186,7 +186,7 @@ def _tasks(tx: Tx, asset: Asset, times: Times) -> dict[str, Any]:
     if tasks[0] == tasks[-1]:
         return {}
     opened = [p for p in asset.state.periods if p.kind == "change" and p.start <= times[-1]]
-    gone = schedule.progress(asset, max(opened, key=lambda p: p.start)) if opened else 1.0
+    gone = schedule.progress(asset, max(opened, key=lambda p: p.order)) if opened else 1.0
     return {"tasks": tasks, "task_progress": gone}
 
 

@@ -38,15 +38,20 @@ class Rows:
     faulty: Mask
     fault_names: np.ndarray
 
-    def mu(self, progress: float | None) -> float:
+    def mu(self, progress: float | None, learn_until: Array) -> float:
         """μ starts at 1, falls as the target task gains rows, and is 0 once its learning is over.
 
-        Until then the source may know regimes that the target has not met yet.
+        Until then the source may know regimes that the target has not met yet. Rows that
+        only a new sensor may learn from do not count, or the others would be left with none.
         """
-        healthy = self.weights > 0
-        target = int(np.sum(healthy & (self.tasks == self.tasks.max())))
-        if target == healthy.sum():
+        latest = self.tasks == self.tasks.max()
+        if latest.all():
             return 1.0
+        allowed = self.allowed(learn_until)
+        taught = (allowed[~latest] & ~np.isnan(self.X[~latest])).any(axis=0)
+        if not taught.any():
+            return 1.0
+        target = int(allowed[latest][:, taught].sum(axis=0).min())
         gone = target / 1000 if progress is None else min(max(progress, 0), target / 200)
         return 0.0 if gone >= 1 else max((1 - gone) * mu_for(target), 0.01)
 

@@ -1,8 +1,11 @@
 """Rules 2 and 3: every record can be undone, and maintenance explains only its own time."""
 
+from itertools import permutations
+
 import pytest
 
 from faultwatch.app.alarms import review
+from faultwatch.app.assets import records as assets
 from tests.plant import START, Pump, changed
 
 CHANGES, MODELS = "/assets/pump/changes", "/assets/pump/models"
@@ -236,3 +239,49 @@ def test_maintenance_does_not_clear_a_limit_or_an_instrument(api, pump):
     api.post(CHANGES, {"time": pump.time})
     api.stream(changed(pump.readings(300), flow=-9999))
     assert api.standing() == [("stuck", "flow")]
+
+
+def periods(db, name):
+    with db.read() as tx:
+        found = assets.load(tx, name).state.periods
+    return sorted((p.start, p.until, p.kind) for p in found if p.start <= p.until)
+
+
+@pytest.mark.parametrize("seconds", [(300, 300), (300, 400), (400, 300), (300, 500, 400)])
+def test_what_is_learnt_follows_from_the_maintenance_that_stands(api, db, seconds):
+    def machine(name, seconds):
+        api.send(Pump(name).readings(600), history=True)
+        path = f"/assets/{name}/changes"
+        return [f"{path}/{api.post(path, {'time': START + s})['id']}" for s in seconds]
+
+    for order in permutations(range(len(seconds))):
+        name, standing = "".join(map(str, order)), dict(enumerate(seconds))
+        records = machine(name, seconds)
+        for number in order:
+            api.call("DELETE", records[number])
+            del standing[number]
+            machine(twin := f"{name} without {number}", sorted(standing.values()))
+            assert periods(db, name) == periods(db, twin)
+
+
+def test_maintenance_that_is_recorded_twice_counts_once(api):
+    found = []
+    for name, count in (("once", 1), ("twice", 2)):
+        api.baseline(pump := Pump(name))
+        for _ in range(count):
+            api.post(f"/assets/{name}/changes", {"time": pump.time})
+        api.stream(pump.readings(400))
+        found.append(api.get(f"/assets/{name}/models")["items"][0]["mu"])
+    assert found[0] == found[1] > 0
+
+
+def test_a_baseline_from_before_maintenance_still_guards_once_a_sensor_is_added(api, pump):
+    end = pump.time - 1
+    api.post(CHANGES, {"time": pump.time})
+    api.stream(pump.readings(50))
+    api.post(MODELS, {"to": end})
+    before = [sensor["sensitivity"] for sensor in api.settle()["features"]]
+    pump.sensors.append("hum")
+    api.stream(pump.readings(330))
+    after = [sensor["sensitivity"] for sensor in api.asset()["features"][:3]]
+    assert after == pytest.approx(before)
