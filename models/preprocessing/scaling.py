@@ -97,14 +97,16 @@ def glitches(values: Array, sequential: bool) -> Mask:
 
 def resolution(values: Array) -> float:
     """The usual distance between neighbouring values: the step of a quantised sensor."""
+    if not len(values):
+        return 0.0
     ordered = np.sort(values)
     spacing = np.diff(ordered)
-    spacing = spacing[spacing > 1e-9 * np.abs(_quantiles(ordered, 0.5))] if len(values) else spacing
+    spacing = spacing[spacing > 1e-9 * np.abs(_quantiles(ordered, 0.5))]
     return float(np.sort(spacing)[(len(spacing) - 1) // 2]) if len(spacing) else 0.0
 
 
 def _quantiles(ordered: Array, *shares: float) -> Array:
-    """Of sorted values, in a tenth of the time of `np.quantile`. A fit takes many for each sensor."""
+    """Of sorted values, five to nine times as fast as `np.quantile`. A fit takes many for each sensor."""
     places = np.arange(len(ordered))
     return np.interp(np.multiply(shares, places[-1]), places, ordered)
 
